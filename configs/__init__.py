@@ -1,0 +1,1 @@
+"""The presets, which are installed as `imagerec.configs`."""

@@ -1,0 +1,20 @@
+"""The array library of layers, models, training and augmentation, chosen in this one place."""
+
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as xp
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:  # numpy.random takes 10 ms to import, and prediction draws nothing.
+    from numpy.random import Generator
+
+Array: TypeAlias = NDArray[Any]
+Random: TypeAlias = "Generator"
+
+__all__ = ["Array", "Random", "random_stream", "xp"]
+
+
+def random_stream(*key: int) -> Random:
+    """Return the stream of random numbers that belongs to `key`, and to no other key."""
+    # NumPy pads a short seed with zeros, so without its length (1,) would equal (1, 0).
+    return xp.random.default_rng([len(key), *key])

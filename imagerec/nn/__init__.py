@@ -1,0 +1,1 @@
+"""Layers, losses, parameters and optimizers: arrays in, arrays out."""

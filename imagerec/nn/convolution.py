@@ -1,0 +1,119 @@
+"""Convolution over planes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+
+from imagerec.backend import Array, xp
+from imagerec.nn import winograd
+from imagerec.nn.layer import (
+    BATCH,
+    NO_GRADIENT,
+    Backward,
+    Layer,
+    Run,
+    along_row,
+    expect_layout,
+    long_rows,
+    sum_rows,
+)
+from imagerec.nn.parameters import Role, Scope, Shape, near_identity, zeros
+
+# Tiles of 8 err by about 2e-5 in float32, which training does not notice; tiles of 6 by 3e-6.
+LONGEST_TILE_IN_TRAINING, LONGEST_TILE_IN_PREDICTION = 8, 6
+
+
+def window_grid(shape: Shape, size: int, stride: int, padding: int) -> tuple[int, int]:
+    """Count the windows that fit down and across planes of `shape`."""
+    expect_layout(shape, "planes")
+    down, across = ((side + 2 * padding - size) // stride + 1 for side in shape[:2])
+    if min(down, across) < 1:
+        raise ValueError(f"a window of {size} does not fit its {shape[1]}×{shape[0]} input")
+    return down, across
+
+
+def patches(x: Array, size: int, stride: int, padding: int) -> Array:
+    """Planes → (down, across, batch, size × size × channels): the window behind each output."""
+    if size == 1 and not padding:
+        return x[::stride, ::stride]
+    height, width, batch, channels = x.shape
+    # With the batch first, each row of a window is one contiguous run to copy.
+    padded = xp.zeros((batch, height + 2 * padding, width + 2 * padding, channels), x.dtype)
+    padded[:, padding : padding + height, padding : padding + width] = x.transpose(2, 0, 1, 3)
+    windows = xp.lib.stride_tricks.sliding_window_view(padded, (size, size), axis=(1, 2))
+    windows = windows[:, ::stride, ::stride].transpose(1, 2, 0, 4, 5, 3)
+    return windows.reshape(*windows.shape[:3], -1)
+
+
+@dataclass(eq=False)
+class Conv(Layer):
+    """y[i, j] = Σ x[i · stride + u - padding, j · stride + v - padding] W[u, v] + b.
+
+    The default padding keeps the size of the planes when the stride is 1 and `size` is odd.
+    """
+
+    channels: int
+    size: int = 3
+    stride: int = 1
+    padding: int | None = None
+    bias: bool = False
+
+    def build(self, shape: Shape, scope: Scope) -> Shape:
+        self.margin = (self.size - 1) // 2 if self.padding is None else self.padding
+        grid = window_grid(shape, self.size, self.stride, self.margin)
+        filters = (self.size, self.size, shape[-1], self.channels)
+        self.weight = scope.parameter(
+            "weight", filters, Role.FILTER, near_identity, stored_axes=(3, 2, 0, 1)
+        )
+        if self.bias:
+            self.offset = scope.parameter("bias", (self.channels,), Role.OFFSET, zeros)
+        return (*grid, BATCH, self.channels)
+
+    def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
+        if self._suits_winograd(x):
+            longest = LONGEST_TILE_IN_TRAINING if run.training else LONGEST_TILE_IN_PREDICTION
+            y, gradients = winograd.convolve(x, self.weight.value, longest)
+        else:
+            y, gradients = self._by_patches(x)
+        if self.bias:
+            rows = long_rows(y)
+            rows += along_row(self.offset.value, rows)
+            y = rows.reshape(y.shape)
+
+        def backward(dy: Array) -> Array:
+            d_weight, dx = gradients(dy, self is not run.first_trained)
+            run.accumulate(self.weight, d_weight)
+            if self.bias:
+                run.accumulate(self.offset, sum_rows(dy))
+            return NO_GRADIENT if dx is None else dx
+
+        return y, backward
+
+    def _suits_winograd(self, x: Array) -> bool:
+        """The transforms pay off given enough channels, and enough pixels for the filters' own."""
+        height, width, batch, channels = x.shape
+        is_plain = (self.size, self.stride, self.margin) == (3, 1, 1)
+        return is_plain and channels >= 8 and height * width * batch >= 256
+
+    def _by_patches(
+        self, x: Array
+    ) -> tuple[Array, Callable[[Array, bool], tuple[Array, Array | None]]]:
+        """Convolve as one matrix product of all windows with the filters."""
+        size, stride, margin = self.size, self.stride, self.margin
+        height, width, batch, channels = x.shape
+        windows = patches(x, size, stride, margin)
+        down, across = windows.shape[:2]
+        rows = windows.reshape(down * across * batch, -1)
+        y = rows @ self.weight.value.reshape(-1, self.channels)
+
+        def gradients(dy: Array, to_input: bool) -> tuple[Array, Array | None]:
+            dy = dy.reshape(-1, self.channels)
+            if not to_input:
+                return rows.T @ dy, None
+            dx = xp.zeros((height + 2 * margin, width + 2 * margin, batch, channels), dy.dtype)
+            for u, v in product(range(size), repeat=2):
+                tap = dx[u::stride, v::stride][:down, :across]
+                tap += (dy @ self.weight.value[u, v].T).reshape(tap.shape)
+            return rows.T @ dy, dx[margin : margin + height, margin : margin + width]
+
+        return y.reshape(down, across, batch, self.channels), gradients
