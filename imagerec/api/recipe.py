@@ -1,0 +1,79 @@
+"""From the settings that a user gave to all of them, and to a network that fits this machine."""
+
+import math
+from typing import Any
+
+from imagerec.checkpoint import Checkpoint
+from imagerec.config import DECLARED, Settings, flag, refuse_unused
+from imagerec.errors import ImagerecError, SettingsError
+from imagerec.limits import MAX_ACTIVATIONS
+from imagerec.machine import available_memory
+from imagerec.models.catalogue import FAMILIES
+from imagerec.models.family import Design, Task
+from imagerec.models.transfer import continuation
+from imagerec.nn.network import Network
+
+# What trained weights settle for good.
+INHERITED = [
+    *(name for name, declared in DECLARED.items() if declared.metadata["models"]),
+    *("model", "dropout", "size", "color", "resize", "background"),
+]
+_SMALL_BYTES = 1 << 26  # Any machine has this much, so asking is not worth an import.
+
+
+def check_given(given: dict[str, Any]) -> None:
+    model = given.get("model", Settings.model)
+    for name in given:
+        if (models := DECLARED[name].metadata["models"]) and model not in models:
+            refuse_unused(given, [name], f"it is for --model {' or '.join(models)}, not {model}")
+
+
+def inherit(given: dict[str, Any], earlier: Checkpoint) -> dict[str, Any]:
+    """Add the earlier model's choices where the user made none, and refuse changes of its shape."""
+    for name in given.keys() & INHERITED:
+        theirs = earlier.settings.get(name)
+        if given[name] != (tuple(theirs or ()) if isinstance(given[name], tuple) else theirs):
+            raise SettingsError(
+                f"{flag(name)} cannot change with --init: the earlier model has {theirs}."
+            )
+    kept = {name: earlier.settings.get(name) for name in ("model", "seed", "flip", "group")}
+    return {name: value for name, value in kept.items() if value is not None} | given
+
+
+def resolve(given: dict[str, Any], task: Task, earlier: Checkpoint | None) -> Settings:
+    family = FAMILIES[given.get("model", Settings.model)]
+    if earlier is None:
+        return Settings(**family.defaults(task, given) | given)
+    shape = {name: earlier.settings[name] for name in INHERITED if name in earlier.settings}
+    return Settings(**family.defaults(task, given) | given | shape)
+
+
+def plan_network(
+    settings: Settings, task: Task, earlier: Checkpoint | None
+) -> tuple[Network, Design]:
+    """Build the network without allocating it, and refuse one that would not fit in memory."""
+    try:
+        if earlier:
+            design = continuation(earlier.classifier, task.classes)
+        else:
+            design = FAMILIES[settings.model].design(task, settings)
+        network = Network(design.layers, task.shape)
+    except ValueError as error:
+        size = f"{task.shape[1]}×{task.shape[0]}"
+        raise ImagerecError(f"The network cannot be built for {size} images: {error}.") from None
+    if settings.optimizer == "muon" and not any(len(one.shape) == 4 for one in network.trained):
+        raise SettingsError("--optimizer muon is for convolutions, and this network trains none.")
+
+    batch_size = min(settings.batch_size, task.images)
+    shards = math.ceil(batch_size / settings.shard_size)
+    weights = sum(parameter.size for parameter in network.parameters)
+    # The optimizer's two sums, the best weights, and for each shard a gradient and a temporary.
+    needed = 4 * (weights + (3 + 2 * shards) * network.size + 2 * batch_size * network.activations)
+    too_deep = network.activations > MAX_ACTIVATIONS
+    if too_deep or (needed > _SMALL_BYTES and needed > available_memory()):
+        raise ImagerecError(
+            f"Training this network of {weights:,} weights needs about {needed / 1e9:,.1f} GB, and"
+            f" {available_memory() / 1e9:.1f} GB is available."
+            " Use a smaller network, --size or --batch-size."
+        )
+    return network, design

@@ -1,0 +1,79 @@
+"""A trained model and its record, in one `.npz` file. docs/checkpoint.md gives the format."""
+
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from imagerec.archive import Metadata, damaged, read_archive, write_archive
+from imagerec.backend import Array
+from imagerec.data.preprocessing import Preprocessing
+from imagerec.limits import MAX_ACTIVATIONS
+from imagerec.models.classifier import Classifier
+from imagerec.nn.description import describe, parse
+from imagerec.nn.layer import BATCH
+from imagerec.nn.network import Network
+
+_WEIGHTS = "network."
+
+
+@dataclass
+class Checkpoint:
+    classifier: Classifier
+    preprocessing: Preprocessing
+    settings: dict[str, Any]
+    history: list[dict[str, float]]
+    scores: dict[str, float]  # On the validation images; empty without any.
+    train_hashes: Array  # Every image that the weights have seen, in earlier runs too.
+    val_hashes: Array
+
+    def write(self, file: IO[bytes]) -> None:
+        classifier, network = self.classifier, self.classifier.network
+        metadata = {
+            "classes": classifier.classes,
+            "network": describe(network.layers),
+            "flip": classifier.flip,
+            "temperature": classifier.temperature,
+            "preprocessing": asdict(self.preprocessing),
+            "settings": self.settings,
+            "history": self.history,
+            "scores": self.scores,
+        }
+        arrays = {_WEIGHTS + name: array for name, array in network.arrays().items()}
+        hashes = {"train_hashes": self.train_hashes, "val_hashes": self.val_hashes}
+        write_archive(file, "classifier", metadata, arrays | hashes)
+
+    @staticmethod
+    def read(path: Path) -> "Checkpoint":
+        metadata, arrays = read_archive(path, "classifier")
+        try:
+            return _assemble(metadata, arrays)
+        except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+            raise damaged(path, error) from None
+
+
+def _assemble(metadata: Metadata, arrays: dict[str, Array]) -> Checkpoint:
+    rules = metadata["preprocessing"]
+    for name in ("integer_range", "float_range"):
+        rules[name] = rules[name] and tuple(rules[name])
+    preprocessing = Preprocessing(**rules)
+    network = Network(parse(metadata["network"]), preprocessing.shape)
+    classes = [str(name) for name in metadata["classes"]]
+    temperature = float(metadata["temperature"])
+    if network.output_shape != (BATCH, len(classes)) or not 0 < temperature < math.inf:
+        raise ValueError("its network does not give a probability for each class")
+    if network.activations > MAX_ACTIVATIONS:
+        raise ValueError("its layers are too large to run")
+    network.load({name.removeprefix(_WEIGHTS): array for name, array in arrays.items()})
+    if not all(np.isfinite(parameter.value).all() for parameter in network.parameters):
+        raise ValueError("some weights are not finite")
+    return Checkpoint(
+        Classifier(network, classes, bool(metadata["flip"]), temperature),
+        preprocessing,
+        dict(metadata["settings"]),
+        list(metadata["history"]),
+        dict(metadata["scores"]),
+        *(arrays[name].astype(np.uint64).ravel() for name in ("train_hashes", "val_hashes")),
+    )

@@ -1,0 +1,71 @@
+"""The `imagerec` command: finds the subcommand, and turns failures into exit statuses."""
+
+import gc
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+import imagerec
+from imagerec.cli.console import FAILED, INTERRUPTED, WRONG_USAGE, say
+from imagerec.errors import ImagerecError, SettingsError
+
+COMMANDS = ("train", "evaluate", "predict", "cache")
+
+
+class Commands(click.Group):
+    """Imports only the command that runs."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"imagerec.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(0)
+        except KeyboardInterrupt:
+            say("Interrupted.")
+            ctx.exit(INTERRUPTED)
+        except MemoryError:
+            say("Error: out of memory. Try a smaller --size, --batch-size or network.")
+            ctx.exit(FAILED)
+        except (ImagerecError, OSError) as error:
+            say(f"Error: {error}", lines=True)
+            ctx.exit(WRONG_USAGE if isinstance(error, SettingsError) else FAILED)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(imagerec.__version__, prog_name="imagerec")
+def cli() -> None:
+    """Train an image classifier on a folder with one subfolder for each class.
+
+    \b
+    Example:
+      imagerec train data/ --lr 0.01
+      imagerec predict img.png
+    """
+
+
+def main() -> None:
+    # imagerec shares work between cores itself. Without BLAS's idle threads NumPy starts sooner,
+    # and decoding workers can be forked.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    gc.set_threshold(100_000)  # Imports and listings make many objects, and no garbage.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A file name that is not valid text goes out as the bytes that it came in as.
+    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    try:
+        cli(prog_name="imagerec")
+    finally:
+        gc.freeze()  # Spares the collection at exit, a tenth of a short command's time.

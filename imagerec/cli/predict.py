@@ -1,0 +1,107 @@
+"""`imagerec predict`."""
+
+import csv
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import imagerec
+from imagerec.cli import options
+from imagerec.cli.console import FAILED, Console
+from imagerec.report.text import csv_cell, printable
+
+if TYPE_CHECKING:
+    from imagerec.api.prediction import Prediction
+
+
+@click.command("predict")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@options.checkpoint
+@click.option(
+    "--top-k", type=click.IntRange(1), default=1, metavar="K", help="Show the K likeliest classes."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON object for each image.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with a header.")
+@options.threads
+@click.pass_context
+def command(
+    context: click.Context,
+    /,
+    paths: tuple[str, ...],
+    checkpoint: str,
+    as_json: bool,
+    as_csv: bool,
+    **arguments: Any,
+) -> None:
+    """Print the label and probability of each image.
+
+    PATH is a file, a folder to search, or - for a list of paths on standard input.
+
+    \b
+    Example:
+      imagerec predict img.png
+      find new/ -name '*.jpg' | imagerec predict - --csv
+    """
+    options.refuse_together(json=as_json, csv=as_csv)
+    model = imagerec.load(checkpoint)
+    guesses = min(arguments["top_k"], len(model.classifier.classes))
+    show = _print_json if as_json else _csv_printer(guesses) if as_csv else _print_text
+    failed = False
+    with Console(bars=not sys.stdout.isatty()) as console:  # A bar would garble the results.
+        for run in _runs(paths):
+            for prediction in imagerec.predict(run, model, monitor=console, **arguments):
+                if prediction.error:
+                    failed = True
+                    console.unreadable(prediction.path, prediction.error)
+                show(prediction)
+            sys.stdout.flush()
+    context.exit(FAILED if failed else 0)
+
+
+def _runs(paths: tuple[str, ...]) -> Iterator[list[str]]:
+    for is_input, run in groupby(paths, key=lambda path: path == "-"):
+        yield from _arriving_lines() if is_input else [list(run)]
+
+
+def _arriving_lines() -> Iterator[list[str]]:
+    """Yield the lines that have come so far, so that a slow writer gets its answers at once."""
+    rest = b""
+    while rest + (block := os.read(sys.stdin.fileno(), 1 << 20)):
+        *lines, rest = (rest + (block or b"\n")).split(b"\n")
+        names = (os.fsdecode(line).removeprefix("\ufeff").rstrip("\r") for line in lines)
+        yield [name for name in names if name.strip()]
+
+
+def _cells(prediction: "Prediction", as_cell: Callable[[str], str]) -> list[str]:
+    cells = [as_cell(prediction.path)]
+    for label, probability in prediction.top:
+        cells += [as_cell(label), f"{probability:.4f}"]
+    return cells
+
+
+def _print_text(prediction: "Prediction") -> None:
+    if not prediction.error:
+        print("\t".join(_cells(prediction, printable)))
+
+
+def _print_json(prediction: "Prediction") -> None:
+    path, label, probability, top, error = prediction
+    answer = {"label": label, "probability": probability, "top": [one._asdict() for one in top]}
+    print(json.dumps({"path": path} | ({"error": error} if error else answer)))
+
+
+def _csv_printer(guesses: int) -> Callable[["Prediction"], None]:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    runners_up = (f"{name}_{n}" for n in range(2, guesses + 1) for name in ("label", "probability"))
+    writer.writerow(["path", "label", "probability", *runners_up])
+
+    def print_row(prediction: "Prediction") -> None:
+        if not prediction.error:
+            writer.writerow(_cells(prediction, csv_cell))
+
+    return print_row

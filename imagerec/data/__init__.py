@@ -1,0 +1,1 @@
+"""Folders, decoding, the cache, splits and augmentation: files in, arrays out."""

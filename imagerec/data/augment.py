@@ -1,0 +1,67 @@
+"""Random changes to a whole batch of (batch, height, width, channels) images at once."""
+
+from dataclasses import dataclass
+
+from imagerec.backend import Array, Random, xp
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Lengths are shares of the image's side."""
+
+    flip: bool = False
+    shift: float = 0.0
+    zoom: float = 0.0
+    cutout: float = 0.0
+    brightness: float = 0.0
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+    def __call__(self, images: Array, turns: Array, random: Random) -> Array:
+        """An image is mirrored when its entry in `turns` is odd.
+
+        Taking turns by epoch shows both sides of each image sooner than tossing a coin does.
+        """
+        if self.flip or self.shift or self.zoom:
+            images = self._moved(images, turns, random)
+        if self.brightness:
+            gains = random.uniform(1 - self.brightness, 1 + self.brightness, (len(images), 1, 1, 1))
+            images = images * gains.astype(xp.float32)
+        if self.cutout:
+            images = self._cut_out(images, random)
+        return images
+
+    def _moved(self, images: Array, turns: Array, random: Random) -> Array:
+        """Zoom, shift and mirror in one gather of whole pixels, reflecting at the edges."""
+        batch, height, width, channels = images.shape
+        kept = 1 - self.zoom * random.random((batch, 1))
+
+        def sources(side: int) -> Array:
+            reach = round(self.shift * side)
+            start = random.random((batch, 1)) * side * (1 - kept)
+            start += random.integers(-reach, reach + 1, (batch, 1))
+            places = xp.floor(start + (xp.arange(side) + 0.5) * kept).astype(xp.intp) % (2 * side)
+            reflected: Array = xp.minimum(places, 2 * side - 1 - places)
+            return reflected
+
+        rows, columns = sources(height), sources(width)
+        if self.flip:
+            columns = xp.where(turns[:, None] % 2, columns[:, ::-1], columns)
+        row_starts = (xp.arange(batch)[:, None] * height + rows) * width
+        places: Array = row_starts[:, :, None] + columns[:, None]
+        return images.reshape(-1, channels).take(places, axis=0)
+
+    def _cut_out(self, images: Array, random: Random) -> Array:
+        """Paint a box in each image with the batch's mean value."""
+        batch, height, width, _ = images.shape
+
+        def covered(side: int) -> Array:
+            length = round(self.cutout * side)
+            offsets = xp.arange(side) - random.integers(0, side - length + 1, (batch, 1))
+            inside: Array = (offsets >= 0) & (offsets < length)
+            return inside
+
+        painted = images.copy()
+        painted[covered(height)[:, :, None] & covered(width)[:, None]] = images[:, ::3, ::3].mean()
+        return painted

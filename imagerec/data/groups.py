@@ -1,0 +1,51 @@
+"""Which images show the same part or specimen, and so belong on one side of a split."""
+
+import os
+import re
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from imagerec.backend import Array
+from imagerec.data.sources import Listing, Note
+from imagerec.data.walk import class_name
+from imagerec.errors import ImagerecError, SettingsError, counted, suggestion
+
+
+def group_keys(listing: Listing, rule: str | None, note: Note) -> Array:
+    """Return a number for each image's group, or 0 if it is in none.
+
+    Without a rule, a labels file's `group` column applies.
+    """
+    if rule is None and not any(listing.columns.get("group", [])):
+        return np.zeros(len(listing.paths), np.uint64)
+    names = _group_names(listing, rule or "column:group")
+    if not any(names):
+        raise ImagerecError(f"--group {rule} puts no image of {listing.folder} in a group.")
+    if ungrouped := names.count(""):
+        note(f"Treating {counted(ungrouped, 'image')} in no group as unrelated to any other.")
+    folded = (ascii(class_name(name).casefold()).encode() if name else b"" for name in names)
+    return np.array([xxh3_64_intdigest(name) if name else 0 for name in folded], np.uint64)
+
+
+def _group_names(listing: Listing, rule: str) -> list[str]:
+    if rule == "subfolder":
+        depth = 0 if listing.columns else 1  # Without a labels file, the first folder is the class.
+        below = (path[len(listing.folder) :].lstrip(os.sep).split(os.sep) for path in listing.paths)
+        return [parts[depth] if len(parts) > depth + 1 else "" for parts in below]
+    if rule.startswith("column:"):
+        from imagerec.data.spreadsheet import heading
+
+        column = heading(rule.removeprefix("column:"))
+        if not listing.columns:
+            raise SettingsError(f"--group {rule} needs --labels FILE.csv.")
+        if column not in listing.columns:
+            choices = suggestion(column, listing.columns)
+            raise ImagerecError(f"The labels file has no column '{column}'. {choices}")
+        return listing.columns[column]
+    try:
+        pattern = re.compile(class_name(rule))
+    except re.error as error:
+        raise SettingsError(f"--group {rule} is not a regular expression: {error}.") from None
+    matches = (pattern.search(class_name(os.path.basename(path))) for path in listing.paths)
+    return [(match[min(1, pattern.groups)] or "") if match else "" for match in matches]

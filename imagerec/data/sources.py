@@ -1,0 +1,151 @@
+"""Where labelled images come from: class folders, with or without splits."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from imagerec.backend import Array
+from imagerec.data.formats import is_meant_as_image
+from imagerec.data.walk import class_name, contents, holds_images, images_under
+from imagerec.errors import ImagerecError, counted, some_of
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+LAYOUT = """Put the images of each class in a folder of its own:
+  data/cats/1.jpg          or   data/train/cats/1.jpg
+  data/dogs/2.jpg               data/train/dogs/2.jpg
+For a flat folder, give the labels with --labels FILE.csv."""
+
+Note = Callable[[str], None]
+
+
+@dataclass
+class Listing:
+    """Labelled files. `columns` gives more facts on each, by which they can be grouped."""
+
+    folder: str
+    paths: list[str] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    columns: dict[str, list[str]] = field(default_factory=dict)
+
+
+class Source(ABC):
+    """Data with some of the splits train, validation and test. Unsplit data is all train."""
+
+    root: str
+    splits: Collection[str]
+
+    @abstractmethod
+    def listing(self, split: str) -> Listing:
+        """List one split, and read nothing of the others."""
+
+
+def label_numbers(listing: Listing, classes: list[str]) -> Array:
+    """Match labels to classes by name, so that an absent class shifts nothing."""
+    numbers = {name: number for number, name in enumerate(classes)}
+    if unknown := sorted(set(listing.labels) - numbers.keys()):
+        raise ImagerecError(
+            f"{listing.folder} has classes that the model is not trained for:"
+            f" {some_of(unknown)}. Its classes are {some_of(classes, 20)}."
+            " Rename or remove the others, or train on them too."
+        )
+    return np.array([numbers[label] for label in listing.labels], np.intp)
+
+
+def open_source(
+    data: str | os.PathLike[str],
+    labels: str | os.PathLike[str] | None,
+    note: Note,
+    known_classes: Collection[str] = (),
+) -> Source:
+    data = os.fspath(data)
+    if not os.path.isdir(data):
+        problem = "is a file, not a folder" if os.path.exists(data) else "does not exist"
+        raise ImagerecError(f"{data} {problem}. {LAYOUT}")
+    if labels is None:
+        return ClassFolders(data, note, known_classes)
+    from imagerec.data.spreadsheet import Spreadsheet
+
+    return Spreadsheet(data, os.fspath(labels), note)
+
+
+class ClassFolders(Source):
+    """`known_classes` settles whether a folder is a class, a split or a wrapper."""
+
+    def __init__(self, data: str, note: Note, known_classes: Collection[str]) -> None:
+        self.note, self.known_classes = note, known_classes
+        self.root = data
+        while not (splits := self._split_folders(self.root)) and (inner := self._wrapped()):
+            self.root = inner
+        if self.root != data:
+            note(f"Reading the data from {self.root}.")
+        self.splits: dict[str, str] = splits or {"train": self.root}
+
+    def listing(self, split: str) -> Listing:
+        listing = Listing(self.splits[split])
+        folders, files = contents(listing.folder)
+        # A link to another class or split would give its images a second label, or leak them.
+        others = [*(folder.path for folder in folders), *self.splits.values()]
+        avoid = frozenset(map(os.path.realpath, others))
+        above = os.path.join(os.path.realpath(listing.folder), "")
+        for folder in folders:
+            if above.startswith(os.path.join(os.path.realpath(folder), "")):
+                continue
+            paths = list(images_under(folder.path, avoid))
+            listing.paths += paths
+            listing.labels += [class_name(folder.name)] * len(paths)
+            if not paths:
+                self.note(f"{folder.path} holds no images, so it is not a class.")
+        loose = [file.name for file in files if is_meant_as_image(file)]
+        if not listing.paths and (loose or split == "train"):
+            problem = "has images, but no class folders" if loose else "holds no images"
+            raise ImagerecError(f"{listing.folder} {problem}. {LAYOUT}")
+        if loose:
+            outside = f"{counted(len(loose), 'image')} outside the class folders"
+            self.note(f"Leaving out {outside} of {listing.folder}: {some_of(loose, 3)}.")
+        return listing
+
+    def _split_folders(self, root: str) -> dict[str, str]:
+        folders, _ = contents(root)
+        named = [folder for folder in folders if folder.name.lower() in SPLIT_NAMES]
+        if not named or any(class_name(folder.name) in self.known_classes for folder in named):
+            return {}
+        splits = {SPLIT_NAMES[folder.name.lower()]: folder.path for folder in named}
+        others = [one.name for one in folders if one not in named and holds_images(one.path)]
+        if others and ("train" not in splits or _has_loose_images(splits["train"])):
+            return {}  # Classes, one of which is called "train" or "test".
+        if others and len(splits) == 1:
+            raise ImagerecError(
+                f"{splits['train']} could be the training split, or a class beside"
+                f" {some_of(others)}. If it is the split, name it as the data folder;"
+                " if it is a class, rename it."
+            )
+        if len(splits) < len(named):
+            names = ", ".join(folder.name for folder in named)
+            raise ImagerecError(f"{root} has two folders for one split: {names}. Merge them.")
+        if others:
+            self.note(f"Leaving out what is not a split of {root}: {some_of(others)}.")
+        return splits
+
+    def _wrapped(self) -> str | None:
+        """Return the one folder that holds everything, as unzipping leaves it."""
+        folders = [folder for folder in contents(self.root)[0] if holds_images(folder.path)]
+        if len(folders) != 1 or class_name(folders[0].name) in self.known_classes:
+            return None
+        inner = folders[0].path
+        if os.path.realpath(self.root).startswith(os.path.realpath(inner)):
+            return None
+        filled = sum(holds_images(folder.path) for folder in contents(inner)[0])
+        return inner if filled > 1 or not _has_loose_images(inner) else None
+
+
+def _has_loose_images(folder: str) -> bool:
+    """Are there more images in the folder itself than there are subfolders?"""
+    folders, files = contents(folder)
+    return sum(map(is_meant_as_image, files)) > len(folders)

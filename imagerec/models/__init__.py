@@ -1,0 +1,1 @@
+"""Networks assembled from `nn`, with the defaults that suit each."""

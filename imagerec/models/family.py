@@ -1,0 +1,54 @@
+"""What each kind of model provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from imagerec.backend import Array, Random, xp
+from imagerec.config import Settings
+from imagerec.nn.layer import Layer
+from imagerec.nn.network import Network
+from imagerec.nn.normalisation import Standardise
+
+
+class Task(NamedTuple):
+    """What a model's defaults may depend on."""
+
+    images: int
+    classes: list[str]
+    shape: tuple[int, int, int]  # (height, width, channels)
+
+
+class Design(NamedTuple):
+    """A network from images to logits, which starts with a `Frozen` stem.
+
+    Once the layers are built, `prepare` sets their starting weights from a sample of the training
+    images, or from a file.
+    """
+
+    layers: list[Layer]
+    prepare: Callable[[Network, Array, Random], None]
+
+
+class Family(ABC):
+    sides: tuple[int, int]  # The least and the greatest input side that it takes by default.
+
+    @abstractmethod
+    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
+        """Choose the settings that adapt, and refuse given ones that would have no effect."""
+
+    @abstractmethod
+    def design(self, task: Task, settings: Settings) -> Design: ...
+
+
+def power_of_two(value: float, least: int, most: int) -> int:
+    """Round down to a power of two within limits."""
+    return max(least, min(most, 2 ** int(value).bit_length() >> 1))
+
+
+def fit_standardisation(layer: Standardise, sample: Array) -> None:
+    channels = xp.ascontiguousarray(sample[:500].reshape(-1, sample.shape[-1]).T, xp.float32)
+    deviation = channels.std(axis=1)
+    # A channel that is flat in the sample must not be blown up when it is not flat later.
+    floor = 0.05 * deviation.max() or 1
+    layer.mean.value, layer.deviation.value = channels.mean(axis=1), deviation.clip(floor)

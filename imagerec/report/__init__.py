@@ -1,0 +1,1 @@
+"""Metrics, and the forms in which people read them."""

@@ -1,0 +1,102 @@
+"""How well predictions match labels."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from imagerec.backend import Array
+
+
+class ClassScores(NamedTuple):
+    precision: float
+    recall: float
+    f1: float
+    support: int
+
+
+@dataclass(frozen=True)
+class Scores:
+    """An entry for each image: its class and the predicted one, with log p and p of these."""
+
+    class_names: list[str]
+    labels: Array
+    predicted: Array
+    log_likelihoods: Array
+    confidences: Array
+
+    @staticmethod
+    def of(class_names: list[str], labels: Array, log_probabilities: Array) -> "Scores":
+        return Scores(class_names, labels, *summarise(labels, log_probabilities))
+
+    @property
+    def images(self) -> int:
+        return len(self.labels)
+
+    @property
+    def accuracy(self) -> float:
+        return float((self.labels == self.predicted).mean())
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean recall of the classes that have images."""
+        recalls = [scores.recall for scores in self.classes.values() if scores.support]
+        return sum(recalls) / len(recalls)
+
+    @property
+    def baseline(self) -> float:
+        """The accuracy of always guessing the largest class."""
+        return float(np.bincount(self.labels).max() / self.images)
+
+    @property
+    def loss(self) -> float:
+        return float(-self.log_likelihoods.mean())
+
+    @property
+    def confusion(self) -> Array:
+        """Counts, with a row for each true class and a column for each predicted one."""
+        count = len(self.class_names)
+        cells = np.bincount(self.labels * count + self.predicted, minlength=count * count)
+        return cells.reshape(count, count)
+
+    @property
+    def classes(self) -> dict[str, ClassScores]:
+        """A ratio with nothing to divide by is 0."""
+        counted = (self.labels[self.labels == self.predicted], self.predicted, self.labels)
+        counts = (np.bincount(one, minlength=len(self.class_names)).tolist() for one in counted)
+        return {
+            name: ClassScores(
+                precision=right / max(guessed, 1),
+                recall=right / max(support, 1),
+                f1=2 * right / max(guessed + support, 1),
+                support=support,
+            )
+            for name, right, guessed, support in zip(self.class_names, *counts, strict=True)
+        }
+
+    def confused_pairs(self, most: int) -> list[tuple[str, str, int]]:
+        """Return the commonest mistakes: the true class, the predicted one, and how often."""
+        wrong = self.labels != self.predicted
+        pairs = Counter(
+            zip(self.labels[wrong].tolist(), self.predicted[wrong].tolist(), strict=True)
+        )
+        names = self.class_names
+        return [(names[true], names[said], n) for (true, said), n in pairs.most_common(most)]
+
+
+def summarise(labels: Array, log_probabilities: Array) -> tuple[Array, Array, Array]:
+    """Reduce each image's row to what `Scores` keeps of it."""
+    log_likelihoods = log_probabilities[np.arange(len(labels)), labels]
+    return log_probabilities.argmax(axis=1), log_likelihoods, np.exp(log_probabilities.max(axis=1))
+
+
+def interval(share: float, count: int) -> tuple[float, float]:
+    """Return Wilson's 95% confidence interval for a share observed among `count` trials."""
+    if not count:
+        return 0.0, 1.0
+    spread = 1.959964**2 / count
+    centre = (share + spread / 2) / (1 + spread)
+    half = math.sqrt(spread * share * (1 - share) + spread**2 / 4) / (1 + spread)
+    return max(0.0, centre - half), min(1.0, centre + half)

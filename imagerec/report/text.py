@@ -1,0 +1,37 @@
+"""Users' names as inert text, and scores as aligned tables."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+# Control characters, line separators, and the marks that reorder text from right to left.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Spell out whatever could steer a terminal or break a line or a column."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def csv_cell(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    text = printable(text)
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_formula and not re.fullmatch(r"[+-][\d.]+", text) else text
+
+
+def table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
+    """Align the first `left` columns to the left and the others to the right."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def padded(place: int, cell: str) -> str:
+        gap = " " * (widths[place] - _width(cell))
+        return cell + gap if place < left else gap + cell
+
+    return "\n".join("  ".join(padded(*one) for one in enumerate(row)).rstrip() for row in cells)
+
+
+def _width(text: str) -> int:
+    wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
+    return len(text) + wide - sum(unicodedata.combining(letter) > 0 for letter in text)

@@ -1,0 +1,66 @@
+"""Gives each piece of the flat vector its update rule, and each step its learning rate."""
+
+import math
+from itertools import groupby
+
+from imagerec.backend import Array, xp
+from imagerec.config import Settings
+from imagerec.machine import Team
+from imagerec.nn.network import Network
+from imagerec.nn.optimizers import AdamW, Muon, Rule, RunningMean, Sgd
+from imagerec.nn.parameters import Role
+
+PIECE = 1 << 15  # Values updated together: few enough to stay in a core's cache.
+WORTH_SHARING = 1 << 17  # Below this many values, waking the other threads costs more.
+
+
+def rate_share(settings: Settings, start: float, end: float) -> float:
+    """Return the share of the peak rate for a step between two fractions of the run."""
+    if end < settings.warmup:
+        return end / settings.warmup
+    remaining = min(1.0, (1 - start) / (1 - settings.warmup))
+    if settings.schedule == "cosine":
+        return (1 - math.cos(math.pi * remaining)) / 2
+    return remaining if settings.schedule == "linear" else 1.0
+
+
+class Optimizer:
+    """All its state is the one array `state`, whose rows are laid out like the flat vector."""
+
+    def __init__(self, network: Network, settings: Settings) -> None:
+        general = Sgd if settings.optimizer == "sgd" else AdamW
+        self.state = xp.zeros((general.slots, network.size), network.values.dtype)
+        self.pieces: list[tuple[slice, Rule]] = []
+
+        def assign(span: slice, rule: type[Rule], values: Array, role: Role) -> None:
+            decay = settings.weight_decay if role in (Role.FILTER, Role.WEIGHT) else 0.0
+            self.pieces.append((span, rule(values, self.state[:, span], settings.momentum, decay)))
+
+        for role, group in groupby(network.trained, key=lambda parameter: parameter.role):
+            parameters = list(group)
+            if role == Role.FILTER and settings.optimizer == "muon":
+                for filters in sorted(parameters, key=lambda parameter: -parameter.size):
+                    assign(filters.span, Muon, filters.value.reshape(-1, filters.shape[-1]), role)
+                continue
+            rule = RunningMean if role == Role.STATISTIC else general
+            end = parameters[-1].span.stop
+            for start in range(parameters[0].span.start, end, PIECE):
+                span = slice(start, min(start + PIECE, end))
+                assign(span, rule, network.values[span], role)
+
+    def step(self, gradients: list[Array], rate: float, step: int, team: Team) -> None:
+        """Sum the shards' gradients in order, and update. The gradients are overwritten."""
+
+        @xp.errstate(all="ignore")  # The guard deals with overflow.
+        def update(piece: tuple[slice, Rule]) -> None:
+            span, rule = piece
+            total = gradients[0][span]
+            for gradient in gradients[1:]:
+                total += gradient[span]
+            rule.update(total, rate, step)
+
+        if len(gradients[0]) >= WORTH_SHARING:
+            team.map(update, self.pieces)
+        else:
+            for piece in self.pieces:
+                update(piece)

@@ -1,0 +1,48 @@
+import os
+import shutil
+
+import pytest
+from click.testing import CliRunner
+from helpers import write_classes
+from hypothesis import settings
+
+import imagerec
+from imagerec.cli.main import cli
+
+settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _own_folders(tmp_path, monkeypatch):
+    """Each test works in an empty folder, with a cache of its own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user-cache"))
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A folder with data/train, data/test and a model of them. Tests must not change it."""
+    root = tmp_path_factory.mktemp("trained")
+    write_classes(root / "data/train", 30)
+    write_classes(root / "data/test", 8, seed=1)
+    imagerec.train(root / "data", root / "model.npz", epochs=15, cache=False)
+    return root
+
+
+@pytest.fixture
+def project(trained):
+    """A copy of `trained` in the working folder."""
+    shutil.copytree(trained, os.curdir, dirs_exist_ok=True)
+
+
+@pytest.fixture
+def run():
+    """Run a command in this process, and check its exit status."""
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run

@@ -1,0 +1,147 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import Notes, weights, write_classes
+
+import imagerec
+from imagerec.data import cache, dataset, stream
+from imagerec.data.cache import Cache
+from imagerec.machine import Team
+
+RECORD = np.dtype([("key", "u8"), ("value", "u8", 124)])  # 1,000 bytes
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The paths that training decodes, with files counting as settled at once."""
+    paths, decode = [], stream.decode
+    monkeypatch.setattr(dataset, "SETTLING_NANOSECONDS", 0)
+    monkeypatch.setattr(
+        stream, "decode", lambda path, side: paths.append(path) or decode(path, side)
+    )
+    return paths
+
+
+def train(**options):
+    return imagerec.train("data", epochs=1, threads=1, **{"cache_dir": "cache"} | options)
+
+
+def fill(store, name, count=10):
+    def produce(missing):
+        records = np.zeros(len(missing), RECORD)
+        records["key"] = missing
+        yield records
+
+    return store.table(name, np.arange(count, dtype="u8"), RECORD, produce)
+
+
+def test_only_new_and_changed_files_are_decoded_again(decoded):
+    paths = write_classes("data", 5)
+    train()
+    train()
+    assert len(decoded) == 15
+    times = paths[0].stat()
+    paths[0].write_bytes(write_classes("other", 1, seed=5)[0].read_bytes())
+    os.utime(paths[0], ns=(times.st_atime_ns, times.st_mtime_ns))
+    paths[1].unlink()
+    train()
+    assert decoded[15:] == [str(paths[0])]
+    train(out="fresh.npz", cache=False, cache_dir=None)
+    assert (weights() == weights("fresh.npz")).all()
+
+
+def test_files_too_fresh_to_trust_are_decoded_again(decoded, monkeypatch):
+    monkeypatch.setattr(dataset, "SETTLING_NANOSECONDS", 10**12)
+    write_classes("data", 5)
+    train()
+    train()
+    assert len(decoded) == 30
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:99], lambda b: b[:99] + b"!!" + b[101:]])
+def test_the_cache_is_private_and_is_rebuilt_when_damaged(decoded, damage):
+    write_classes("data", 5)
+    train()
+    (entry,) = Path("cache").iterdir()
+    assert (entry.stat().st_mode | entry.parent.stat().st_mode) & 0o077 == 0
+    entry.write_bytes(damage(entry.read_bytes()))
+    train()
+    assert len(decoded) == 30
+    assert (weights() == weights("model.prev.npz")).all()
+
+
+def test_an_unwritable_cache_is_done_without():
+    write_classes("data", 5)
+    Path("cache").touch()
+    assert train(monitor=(notes := Notes())).images == 15
+    assert "without the cache" in notes.text
+
+
+def test_the_cache_is_bounded_but_spares_entries_in_use(run):
+    def store():
+        return Cache(Path("cache"), limit_gb=25e-6)
+
+    with store() as busy:
+        fill(busy, "busy")
+        (in_use,) = busy.entries()
+        Path("cache/notes.txt").touch()
+        for name in "abc":
+            with store() as other:
+                fill(other, name)
+        assert len(busy.entries()) <= 3
+        assert "1 entry" in run("cache", "clear", "--cache-dir", "cache").stdout
+        assert in_use.exists()
+    run("cache", "clear", "--cache-dir", "cache")
+    assert "0 entries" in run("cache", "info", "--cache-dir", "cache").stdout
+    assert os.listdir("cache") == ["notes.txt"]
+
+
+def test_large_uncached_data_is_mapped_from_a_temporary_file(monkeypatch):
+    write_classes("data", 5)
+    train()
+    monkeypatch.setattr(cache, "IN_MEMORY_BYTES", 0)
+    assert isinstance(fill(Cache(None), "").records.base, np.memmap)
+    train(cache=False, cache_dir=None)
+    assert (weights() == weights("model.prev.npz")).all()
+
+
+def test_a_team_keeps_order_and_passes_errors_on():
+    with Team(3) as team:
+        assert team.map(lambda n: n * n, range(50)) == [n * n for n in range(50)]
+        with pytest.raises(ZeroDivisionError):
+            team.map(lambda n: 1 / (n - 40), range(50))
+
+
+UNGUARDED_SCRIPT = """
+import os, multiprocessing, time
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+multiprocessing.set_start_method("{method}")
+import imagerec
+from imagerec.data import workers
+workers.WORTH_FORKING = workers.WORTH_SPAWNING = workers.CHUNK_SECONDS = 0
+print("top", flush=True)
+imagerec.train("data", "parallel.npz", epochs=1, threads=3, cache=False)
+
+parent = os.getpid()
+def die_in_a_worker(chunk):
+    return chunk if os.getpid() == parent else os._exit(9)
+try:
+    list(workers.map_chunks(die_in_a_worker, "abcdefghij", 1, 2))
+except imagerec.ImagerecError as error:
+    print(error)
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers_from_an_unguarded_script(method):
+    write_classes("data", 10)
+    Path("script.py").write_text(UNGUARDED_SCRIPT.format(method=method))
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, timeout=60)
+    assert done.stdout.count("top") == 1
+    assert "decoding images died" in done.stdout, done.stderr
+    train()
+    assert (weights() == weights("parallel.npz")).all()

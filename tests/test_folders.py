@@ -1,0 +1,205 @@
+"""Folders as they come, and labels from a spreadsheet."""
+
+import os
+import unicodedata
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from helpers import CLASSES, Notes, photo, picture, save, weights, write_classes
+
+import imagerec
+from imagerec import ImagerecError
+from imagerec.data.sources import open_source
+
+
+def listed(data="data", split="train", labels=None):
+    return open_source(data, labels, lambda _: None).listing(split)
+
+
+def counts(*arguments, **options):
+    return dict(Counter(listed(*arguments, **options).labels))
+
+
+def test_litter_is_neither_class_nor_error():
+    write_classes("data", 2)
+    for litter in (".git/a.png", "__MACOSX/cat/a.png", "cat/._a.png", "cat/.cache/a.png"):
+        save(f"data/{litter}", photo())
+    save("data/cat/raw.CR2", photo(), format="TIFF")
+    Path("data/notes").mkdir()
+    for name in ("cat/Thumbs.db", "cat/a.png.xmp", "notes/todo.txt", "README", "dog/P1 notes"):
+        Path("data", name).write_text("P1 is the first batch")
+    Path("data/dog/clip.mp4").write_bytes(b"\0\0\0\x18ftypmp42\0\0\0\0mp42isom")
+    os.mkfifo("data/dog/pipe.png")
+    assert counts() == dict.fromkeys(CLASSES, 2)
+
+
+def test_subfolders_odd_names_and_links():
+    write_classes("data", 1)
+    save("data/cat/2020, trip/deep/no extension", photo(), format="JPEG")
+    save("data/cat/a.unknown", photo(), format="PNG")
+    save("elsewhere/a.PNG", photo())
+    Path("data/dog/more").symlink_to("../../elsewhere")
+    for link, target in {"fox/loop": ".", "fox/up": "..", "fox/cats": "../cat", "x": "x"}.items():
+        Path("data", link).symlink_to(target)
+    Path("data/all").symlink_to(".")
+    assert counts() == {"cat": 3, "dog": 2, "fox": 1}
+
+
+def test_wrapper_folder_and_capitalised_splits():
+    write_classes("data/archive/Train", 2)
+    write_classes("data/archive/Valid", 1)
+    save("data/__MACOSX/archive/a.png", photo())
+    assert (counts()["cat"], counts(split="validation")["cat"]) == (2, 1)
+
+
+def test_a_class_may_be_called_train():
+    write_classes("data", 2, ("bus", "train", "test"))
+    assert counts() == {"bus": 2, "test": 2, "train": 2}
+
+
+def test_a_folder_that_could_be_class_or_split_is_refused():
+    write_classes("data/train", 2)
+    write_classes("data/extra", 2)
+    with pytest.raises(ImagerecError, match="could be the training split"):
+        listed()
+
+
+def test_names_sort_naturally_and_accents_match_in_any_form():
+    write_classes("data/train", 4, ("10", "2", unicodedata.normalize("NFD", "café, 猫")))
+    write_classes("data/test", 2, ("café, 猫",), seed=1)
+    assert imagerec.train("data", epochs=1).classes == ["2", "10", "café, 猫"]
+    assert imagerec.evaluate("data").classes["café, 猫"].support == 2
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ([], "holds no images"),
+        (["a.png", "b.png"], "no class folders"),
+        (["cat/a.png", "cat/b.png"], "only one class, 'cat'"),
+        (["test/cat/a.png"], "no training split"),
+    ],
+)
+def test_a_wrong_layout_shows_the_right_one(files, message):
+    Path("data").mkdir()
+    for file in files:
+        save(f"data/{file}", photo())
+    with pytest.raises(ImagerecError, match=f"(?s){message}.*data/cats/1.jpg"):
+        imagerec.train("data")
+
+
+def test_training_never_reads_test_and_never_writes_in_the_data(monkeypatch):
+    write_classes("data/train", 4)
+    write_classes("data/test", 1)
+    before, scandir, scanned = sorted(Path("data").rglob("*")), os.scandir, []
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", lambda path: scanned.append(str(path)) or scandir(path))
+        imagerec.train("data", epochs=1)
+    assert "data/train/cat" in scanned
+    assert not [path for path in scanned if path.startswith("data/test")]
+    for option in ({"out": "data/model.npz"}, {"cache_dir": "data/cache"}):
+        with pytest.raises(ImagerecError, match="inside the data folder"):
+            imagerec.train("data", **option)
+    assert sorted(Path("data").rglob("*")) == before
+
+
+def test_one_colour_image_makes_the_model_colour(monkeypatch):
+    monkeypatch.setattr("imagerec.data.survey.SAMPLE_IMAGES", 1)
+    write_classes("data", 5)
+    imagerec.train("data", epochs=1)
+    assert imagerec.load("model.npz").preprocessing.shape == (12, 12, 1)
+    save("data/fox/colour.png", photo())
+    imagerec.train("data", epochs=1)
+    assert imagerec.load("model.npz").preprocessing.shape == (12, 12, 3)
+
+
+@pytest.mark.parametrize(("top", "dtype"), [(1023, "u2"), (4095, "u2"), (1, "f4"), (255, "f4")])
+def test_a_deep_set_trains_like_its_8_bit_twin(top, dtype):
+    random = np.random.default_rng(0)
+    for kind, name in enumerate(CLASSES):
+        Path("data", name).mkdir(parents=True)
+        for n in range(10):
+            twin = picture(kind, random)
+            tifffile.imwrite(f"data/{name}/{n}.tif", (twin * (top / 255)).astype(dtype))
+    assert imagerec.train("data").val_accuracy == 1
+    rules = imagerec.load("model.npz").preprocessing
+    assert (rules.integer_range or rules.float_range) == (0, top)
+    deep, shallow = imagerec.predict(["data/fox/9.tif", save("twin.png", twin)])
+    assert deep.probability == pytest.approx(shallow.probability, abs=0.005)
+
+
+def test_unreadable_files_are_named_and_tolerated_within_limits():
+    write_classes("data", 8)
+    Path("data/cat/empty.png").touch()
+    Path("data/dog/link.jpg").symlink_to("gone.jpg")
+    result = imagerec.train("data", epochs=1, monitor=(notes := Notes()))
+    assert (result.images, len(result.unreadable)) == (24, 2)
+    assert "data/cat/empty.png: the file is empty" in notes.text
+    with pytest.raises(ImagerecError, match="--strict"):
+        imagerec.train("data", strict=True)
+    Path("data/cat/third.png").touch()
+    with pytest.raises(ImagerecError, match="11% of the data"):
+        imagerec.train("data")
+    Path("data/owl").mkdir()
+    Path("data/cat/third.png").rename("data/owl/a.png")
+    with pytest.raises(ImagerecError, match="no image of 'owl'"):
+        imagerec.train("data")
+
+
+@pytest.fixture
+def flat():
+    for name in ("a.png", "b, c.png", "sub/é.png"):
+        save(f"data/{name}", photo())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'path,label\na.png,cat\n"b, c.png",dog\nsub/é.png,cat\n',
+        "\ufeffPath;Label;\r\nA.PNG;cat;\r\n;;\r\n\r\nb, c.png; dog ;\r\nsub\\é.png;Cat;\r\n",
+        "My labels\n\nClass\tFile name\ncat\ta\ndog\tb, c\ncat\te\u0301.png\n",
+        'label,path\ncat,data/a.png\ndog,"./b, c.png"\ncat,sub/é.png\ncat,a.png\n',
+    ],
+)
+def test_spreadsheet_spellings(flat, text):
+    Path("labels.csv").write_bytes(text.encode())
+    listing = listed(labels="labels.csv")
+    assert listing.paths == ["data/a.png", "data/b, c.png", "data/sub/é.png"]
+    assert listing.labels == ["cat", "dog", "cat"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"a.png,cat\n", "needs a header row"),
+        (b"path,label\na.png,cat\na.png,dog\n", r"a.png \(lines 2 and 3\)"),
+        (b"path,label,split\na.png,cat,dev\n", "Line 2 .* 'dev'"),
+        (b"path,label\nb, c.png,cat\n", "more cells than headings on line 2"),
+        ("path,label\na.png,é\n".encode("cp1252"), "CSV UTF-8"),
+    ],
+)
+def test_spreadsheet_faults(flat, content, message):
+    Path("labels.csv").write_bytes(content)
+    with pytest.raises(ImagerecError, match=message):
+        listed(labels="labels.csv")
+
+
+def test_a_spreadsheet_trains_the_same_model_as_folders():
+    train, test = write_classes("data/train", 8), write_classes("data/test", 2, seed=1)
+    imagerec.train("data", "folders.npz", epochs=2)
+    Path("flat").mkdir()
+    rows = ["path,label,split", "missing.png,cat,train"]
+    for n, path in enumerate(train + test):
+        path.rename(f"flat/{n}.png")
+        rows.append(f"{n}.png,{path.parent.name},{path.parent.parent.name}")
+    save("flat/extra.png", photo())
+    Path("labels.csv").write_text("\n".join(rows))
+    imagerec.train("flat", labels="labels.csv", epochs=2, monitor=(notes := Notes()))
+    assert (weights() == weights("folders.npz")).all()
+    assert "missing.png: no such file" in notes.text
+    assert "no label in labels.csv: flat/extra.png" in notes.text
+    evaluation = imagerec.evaluate("flat", labels="labels.csv")
+    assert (evaluation.split, evaluation.images) == ("test", 6)
