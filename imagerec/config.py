@@ -5,10 +5,14 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from imagerec.errors import SettingsError, suggestion
 from imagerec.limits import MAX_SIDE
+
+RESNETS = ("resnet18", "resnet50")
+PRETRAINED = (*RESNETS, "dinov2-small")
 
 
 class Kind(NamedTuple):
@@ -82,6 +86,9 @@ FRACTION = real("from 0 to below 1", lambda x: 0 <= x < 1)
 PROPORTION = real("from 0 to 1", lambda x: 0 <= x <= 1)
 SWITCH = Kind("", "true or false", lambda value: _checked(value, isinstance(value, bool)))
 TEXT = Kind("TEXT", "text", lambda value: _checked(value, isinstance(value, str) and value != ""))
+PATH = Kind(
+    "PATH", "a path", lambda value: TEXT.read(str(value) if isinstance(value, Path) else value)
+)
 WIDTHS = Kind("N,N", "layer widths such as 512,256, or none", _read_widths)
 SIZE = Kind("N|WxH", f"a size such as 32 or 64x48, at most {MAX_SIDE} a side", _read_size)
 DURATION = Kind("TIME", "a duration such as 90s, 2m or 1h30m", _read_duration)
@@ -100,7 +107,7 @@ def setting(
 class Settings:
     """Everything that decides what a run learns."""
 
-    model: str = setting("mlp", choice("mlp", "cnn"), "The kind of network.")
+    model: str = setting("mlp", choice("mlp", "cnn", *PRETRAINED), "The kind of network.")
     hidden: tuple[int, ...] = setting(
         (256, 256), WIDTHS, "Widths of the hidden layers, or none.", adapts=True, models=("mlp",)
     )
@@ -124,11 +131,21 @@ class Settings:
     width: int = setting(
         64, whole(4, 1024), "Channels of the first stage.", adapts=True, models=("cnn",)
     )
-    depth: int = setting(
-        0, whole(0, 64), "Residual blocks added to each stage.", adapts=True, models=("cnn",)
-    )
+    depth: int = setting(0, whole(0, 64), "Residual blocks added to each stage.", models=("cnn",))
     layers: list[dict[str, Any]] | None = setting(
         None, LAYERS, "The network, layer by layer (TOML only).", models=("cnn",)
+    )
+    weights: str | None = setting(
+        None,
+        PATH,
+        "A local safetensors file or folder, in place of the download.",
+        models=PRETRAINED,
+    )
+    fine_tune: bool = setting(
+        False, SWITCH, "Train the backbone's last stages too.", models=RESNETS
+    )
+    stages: int = setting(
+        2, whole(1, 4), "Stages to fine-tune; 4 trains everything.", models=RESNETS
     )
     dropout: float = setting(0.0, FRACTION, "Share of units dropped in training.", adapts=True)
 
@@ -162,7 +179,9 @@ class Settings:
     schedule: str = setting(
         "linear", choice("linear", "cosine", "constant"), "How the rate falls after warm-up."
     )
-    warmup: float = setting(0.15, FRACTION, "Share of the run in which the rate rises.")
+    warmup: float = setting(
+        0.15, FRACTION, "Share of the run in which the rate rises.", adapts=True
+    )
     epochs: int = setting(10, whole(1), "Passes over the training images.", adapts=True)
     time: float | None = setting(None, DURATION, "Fit the whole run into this time instead.")
     patience: int | None = setting(
@@ -172,7 +191,9 @@ class Settings:
     shard_size: int = setting(
         256, whole(1), "Images in the part of a batch that one core takes.", adapts=True
     )
-    label_smoothing: float = setting(0.1, FRACTION, "Share of a label spread over all classes.")
+    label_smoothing: float = setting(
+        0.1, FRACTION, "Share of a label spread over all classes.", adapts=True
+    )
     balance: bool = setting(True, SWITCH, "Treat rare classes as no less likely than common ones.")
     max_restarts: int = setting(5, whole(0, 100), "Fresh starts allowed after a run diverges.")
     seed: int = setting(0, whole(0, 2**63 - 1), "Seeds the split, the weights and the batches.")

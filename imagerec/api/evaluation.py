@@ -60,7 +60,7 @@ def evaluate(
     monitor, gates, model = monitor or Monitor(), Gates(min_accuracy), load(checkpoint)
     classes = model.classifier.classes
     source = open_source(data, labels, monitor.note, classes)
-    split, listing = _choose_split(source, split)
+    listing = _choose_split(source, split)
     truth = label_numbers(listing, classes)
 
     seen = set(model.train_hashes.tolist())
@@ -93,7 +93,7 @@ def evaluate(
     scores = Scores(classes, truth[places[kept]], predicted, log_likelihoods, confidences)
     return Evaluation(
         **vars(scores),
-        split=_split_name(split, listing, model, hashes, include_seen),
+        split=_split_name(listing, model, hashes, include_seen),
         folder=listing.folder,
         paths=[listing.paths[place] for place in places[kept].tolist()],
         excluded=int((~kept).sum()),
@@ -102,18 +102,17 @@ def evaluate(
     )
 
 
-def _choose_split(source: Source, wanted: str | None) -> tuple[str, Listing]:
+def _choose_split(source: Source, wanted: str | None) -> Listing:
     if wanted is not None and wanted.lower() not in SPLIT_NAMES:
         raise SettingsError(f"There is no split '{wanted}'. {suggestion(wanted, SPLIT_NAMES)}")
     for split in [SPLIT_NAMES[wanted.lower()]] if wanted else ["test", "validation", "train"]:
         if split in source.splits and (listing := source.listing(split)).paths:
-            return split, listing
+            return listing
     raise ImagerecError(f"{source.root} has no {wanted or 'labelled'} images.")
 
 
-def _split_name(
-    split: str, listing: Listing, model: Checkpoint, hashes: Array, include_seen: bool
-) -> str:
+def _split_name(listing: Listing, model: Checkpoint, hashes: Array, include_seen: bool) -> str:
+    split = listing.split
     overlaps = np.isin(hashes, model.train_hashes).any()
     if overlaps and include_seen:
         return "training"

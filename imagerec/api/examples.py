@@ -19,7 +19,8 @@ from imagerec.data.sources import LAYOUT, Listing, Source, label_numbers
 from imagerec.data.walk import natural_order
 from imagerec.errors import ImagerecError, counted, some_of
 from imagerec.limits import MAX_UNREADABLE_SHARE
-from imagerec.models.family import Task
+from imagerec.models.family import Family, Task
+from imagerec.models.pretrained import Pretrained
 
 _CHANNELS = {None: None, "grey": 1, "rgb": 3}
 
@@ -28,6 +29,7 @@ _CHANNELS = {None: None, "grey": 1, "rgb": 3}
 class Examples:
     classes: list[str]
     preprocessing: Preprocessing
+    pool: Dataset  # All images of the training folder, held out or not.
     train: Dataset
     validation: Dataset
     val_fraction: float
@@ -47,12 +49,13 @@ class Loader:
         self,
         source: Source,
         given: dict[str, Any],
-        sides: tuple[int, int],
+        family: Family,
         earlier: Checkpoint | None,
         monitor: Monitor,
     ) -> None:
         self.given, self.settings = given, Settings(**given)
         self.earlier, self.monitor = earlier, monitor
+        self._channels = 3 if isinstance(family, Pretrained) else _CHANNELS[self.settings.color]
         self.unreadable: dict[str, str] = {}
         if "train" not in source.splits:
             raise ImagerecError(f"{source.root} has no training split. {LAYOUT}")
@@ -64,7 +67,7 @@ class Loader:
         if len(self.classes) < 2:
             only = f"{self.listing.folder} has only one class, '{self.classes[0]}'"
             raise ImagerecError(f"{only}, and a classifier needs two. {LAYOUT}")
-        self.preprocessing = earlier.preprocessing if earlier else self._first_guess(sides)
+        self.preprocessing = earlier.preprocessing if earlier else self._first_guess(family)
 
     @property
     def task(self) -> Task:
@@ -80,7 +83,7 @@ class Loader:
         seen = self.earlier.train_hashes if self.earlier else np.empty(0, np.uint64)
         if validation is not None:
             validation = self._without_overlap(validation, images, seen)
-            return Examples(self.classes, self.preprocessing, images, validation, 0.0)
+            return Examples(self.classes, self.preprocessing, images, images, validation, 0.0)
 
         fraction = self.given.get("val_fraction", split.default_fraction(len(images)))
         held = np.zeros(len(images), bool)
@@ -91,7 +94,9 @@ class Loader:
                 self.monitor.note(f"No unseen image can be spared to validate {some_of(absent)}.")
         else:
             refuse_unused(self.given, ["group"], "--val-fraction 0 makes no split")
-        return Examples(self.classes, self.preprocessing, images[~held], images[held], fraction)
+        return Examples(
+            self.classes, self.preprocessing, images, images[~held], images[held], fraction
+        )
 
     def training_images(self, cache: Cache, processes: int | None) -> Dataset:
         images = self._load(self.listing, cache, processes, fitting=not self.earlier)
@@ -103,16 +108,18 @@ class Loader:
                 images = self._load(self.listing, cache, processes, fitting=True)
         return images
 
-    def _first_guess(self, sides: tuple[int, int]) -> Preprocessing:
+    def _first_guess(self, family: Family) -> Preprocessing:
         settings = self.settings
-        pictures = survey.sample_pictures(self.listing.paths, sides[1])
-        width, height = settings.size or survey.typical_size(pictures, *sides)
+        pictures = survey.sample_pictures(self.listing.paths, family.sides[1])
+        width, height = settings.size or family.input_size(
+            *survey.typical_size(pictures, *family.sides)
+        )
         background = settings.background or survey.typical_background(pictures)
         preprocessing = Preprocessing(width, height, 1, settings.resize, background)
         return self._fitted(preprocessing, survey.traits_of(pictures))
 
     def _fitted(self, preprocessing: Preprocessing, traits: Array) -> Preprocessing:
-        return survey.fitted(preprocessing, traits, _CHANNELS[self.settings.color])
+        return survey.fitted(preprocessing, traits, self._channels)
 
     def _load(
         self, listing: Listing, cache: Cache, processes: int | None, fitting: bool

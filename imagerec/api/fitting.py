@@ -2,22 +2,21 @@
 
 import math
 from dataclasses import asdict, replace
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from imagerec.api import recipe
 from imagerec.api.examples import Examples
-from imagerec.api.inputs import Feed, feature_feed, has_compact_stem, pixel_feed
-from imagerec.api.monitor import Monitor
+from imagerec.api.head import choose_decay, standardise_features
+from imagerec.api.inputs import Features, Feed, has_compact_stem, pixel_feed
 from imagerec.backend import Array, random_stream
 from imagerec.checkpoint import Checkpoint
+from imagerec.config import PRETRAINED
 from imagerec.data.augment import Augmentation
-from imagerec.data.cache import Cache
 from imagerec.data.dataset import Dataset
 from imagerec.errors import SettingsError
-from imagerec.machine import Team
 from imagerec.models.classifier import Classifier, mean_output
 from imagerec.models.family import Design
 from imagerec.nn.losses import log_softmax
@@ -36,11 +35,11 @@ class Fit:
         self,
         examples: Examples,
         given: dict[str, Any],
-        team: Team,
-        monitor: Monitor,
+        features: Features,
         earlier: Checkpoint | None = None,
     ) -> None:
-        self.examples, self.team, self.monitor, self.earlier = examples, team, monitor, earlier
+        self.examples, self.features, self.earlier = examples, features, earlier
+        self.team, self.monitor = features.team, features.monitor
         self.settings = settings = recipe.resolve(given, examples.task, earlier)
         if settings.patience and not examples.validation:
             raise SettingsError("--patience needs validation images, and there are none.")
@@ -50,6 +49,12 @@ class Fit:
 
         feed = self._feed(examples.train)
         labels, classes = examples.train.labels, len(examples.classes)
+        if self._has_frozen_backbone and feed.layers is not network.layers:
+            if not earlier:
+                standardise_features(feed, len(labels))
+            if "weight_decay" not in given:
+                decay = choose_decay(feed, examples.train, classes, settings, self.team)
+                self.settings = settings = replace(settings, weight_decay=decay)
         objective = Classification(feed.layers, feed.batch, labels, classes, settings)
         validation = None
         if examples.validation:
@@ -58,7 +63,9 @@ class Fit:
         usual = recipe.resolve(
             {k: v for k, v in given.items() if k != "lr"}, examples.task, earlier
         )
-        self.trainer = Trainer(network, objective, settings, team, validation, safe_lr=usual.lr)
+        self.trainer = Trainer(
+            network, objective, settings, self.team, validation, safe_lr=usual.lr
+        )
 
     def report(self, progress: Progress) -> None:
         if progress.restart:
@@ -82,6 +89,7 @@ class Fit:
         settings = replace(
             self.settings,
             lr=attempt.lr,
+            weights=self.settings.weights and Path(self.settings.weights).name,
             size=(rules.width, rules.height),
             color="grey" if rules.channels == 1 else "rgb",
             background=rules.background,
@@ -112,8 +120,12 @@ class Fit:
         )
         if distort or not has_compact_stem(self.classifier):
             return pixel_feed(self.classifier, images, replace(distort, flip=settings.flip))
-        progress = partial(self.monitor.progress, "Computing features")
-        return feature_feed(self.classifier, images, Cache(None), None, self.team, progress)
+        pool = self.examples.pool if images.origin == self.examples.pool.origin else images
+        return self.features.feed(self.classifier, images, pool, keep=self._has_frozen_backbone)
+
+    @property
+    def _has_frozen_backbone(self) -> bool:
+        return self.settings.model in PRETRAINED and not self.settings.fine_tune
 
     def _validate(self) -> Record:
         feed, labels = self._val_feed, self.examples.validation.labels

@@ -45,7 +45,8 @@ def resolve(given: dict[str, Any], task: Task, earlier: Checkpoint | None) -> Se
     if earlier is None:
         return Settings(**family.defaults(task, given) | given)
     shape = {name: earlier.settings[name] for name in INHERITED if name in earlier.settings}
-    return Settings(**family.defaults(task, given) | given | shape)
+    defaults = family.defaults(task, given | {"fine_tune": shape.get("fine_tune")})
+    return Settings(**defaults | given | shape)
 
 
 def plan_network(
@@ -68,7 +69,8 @@ def plan_network(
     shards = math.ceil(batch_size / settings.shard_size)
     weights = sum(parameter.size for parameter in network.parameters)
     # The optimizer's two sums, the best weights, and for each shard a gradient and a temporary.
-    needed = 4 * (weights + (3 + 2 * shards) * network.size + 2 * batch_size * network.activations)
+    needed = 4 * (weights + (3 + 2 * shards) * network.size)
+    needed += 8 * batch_size * network.activations_of(network.body)
     too_deep = network.activations > MAX_ACTIVATIONS
     if too_deep or (needed > _SMALL_BYTES and needed > available_memory()):
         raise ImagerecError(

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from xxhash import xxh3_64
 
 from imagerec.api.fitting import Fit
+from imagerec.api.inputs import fingerprint
 from imagerec.archive import damaged, read_archive, write_archive
 from imagerec.backend import Array
 from imagerec.config import flag, overlay, read_settings
@@ -88,15 +88,13 @@ def _plain(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _identity(fit: Fit) -> dict[str, Any]:
-    init = xxh3_64()
-    for parameter in fit.earlier.classifier.network.parameters if fit.earlier else []:
-        init.update(parameter.value.data)
+    init = fit.earlier.classifier.network.parameters if fit.earlier else []
     return _plain(
         {
             "classes": fit.examples.classes,
             "preprocessing": repr(fit.examples.preprocessing),
             "settings": vars(fit.settings),
-            "init": init.hexdigest(),
+            "init": fingerprint(init),
         }
     )
 

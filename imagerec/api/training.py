@@ -16,6 +16,7 @@ from imagerec.api.destination import Destination, refuse_inside
 from imagerec.api.examples import Loader
 from imagerec.api.fitting import Fit
 from imagerec.api.inference import load
+from imagerec.api.inputs import Features
 from imagerec.api.monitor import Monitor
 from imagerec.api.resuming import Unfinished, write_unfinished
 from imagerec.config import POSITIVE, Settings, overlay, read_settings, read_value, refuse_unused
@@ -25,6 +26,7 @@ from imagerec.errors import SettingsError, some_of
 from imagerec.limits import CACHE_GB
 from imagerec.machine import Team
 from imagerec.models.catalogue import FAMILIES
+from imagerec.models.pretrained import Pretrained
 from imagerec.report.gates import Gates
 from imagerec.report.metrics import Scores
 
@@ -84,16 +86,18 @@ def train(
         given = recipe.inherit(given, earlier) if earlier else given
         recipe.check_given(given)
         family = FAMILIES[given.get("model", Settings.model)]
-        loader = Loader(source, given, family.sides, earlier, monitor)
+        loader = Loader(source, given, family, earlier, monitor)
         # Refuse a network that cannot work before the long wait for the images.
         recipe.plan_network(recipe.resolve(given, loader.task, earlier), loader.task, earlier)
+        if isinstance(family, Pretrained) and not earlier:
+            family.tensors(given.get("weights"), monitor.note)
         if earlier and (dropped := sorted({*earlier.classifier.classes} - {*loader.classes})):
             monitor.note(f"Dropping the classes of {init} that {data} lacks: {some_of(dropped)}.")
 
         examples = loader.examples(store, threads, strict)
         if gates and not examples.validation:
             raise SettingsError("A gate needs validation images, and there are none.")
-        fit = Fit(examples, given, team, monitor, earlier)
+        fit = Fit(examples, given, Features(store, team, monitor), earlier)
         if unfinished:
             unfinished.restore(fit)
             monitor.note(f"Resuming at {fit.trainer.attempt.fraction:.0%} of the run.")

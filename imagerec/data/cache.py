@@ -104,12 +104,14 @@ class Cache:
         pin = entry.with_suffix(f".{os.urandom(6).hex()}.pin")
         self._pins.enter_context(hold_lock(pin))
         old = _table(_read_entry(entry, record), keys)
-        made = filter(len, produce(np.flatnonzero(old.rows < 0)))
+        made: Iterator[Array] = filter(len, produce(np.flatnonzero(old.rows < 0)))
         if (first := next(made, None)) is None:
             with suppress(OSError):
                 os.utime(entry)
             return old
 
+        interruptions: list[KeyboardInterrupt] = []
+        made = _until_interrupted(made, interruptions)  # What is done by then is worth keeping.
         self.evict(self.limit - len(keys) * record.itemsize)
         part = pin.with_suffix(".part")
         try:
@@ -124,6 +126,8 @@ class Cache:
             part.replace(entry)
         finally:
             part.unlink(missing_ok=True)
+        if interruptions:
+            raise interruptions[0]
         with open(entry, "rb") as stored:
             stored.seek(size)
             if stored.read() != checksum.digest():
@@ -155,6 +159,13 @@ def scratch_table(
             f" {folder or tempfile.gettempdir()}: {error.strerror}."
             " Name a larger disk with --cache-dir, or use a smaller --size."
         ) from None
+
+
+def _until_interrupted(runs: Iterator[Array], caught: list[KeyboardInterrupt]) -> Iterator[Array]:
+    try:
+        yield from runs
+    except KeyboardInterrupt as interruption:
+        caught.append(interruption)
 
 
 def _mapped(file: IO[bytes], record: np.dtype[Any], size: int) -> Array:

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -20,8 +20,9 @@ SETTLING_NANOSECONDS = 2 * 10**9
 
 @dataclass(frozen=True)
 class Dataset:
-    """Labelled images. Subsets share `records`; the other arrays have an entry for each image."""
+    """Labelled images. Subsets share `origin` and `records`; the rest have an entry an image."""
 
+    origin: object  # Names the files and the preprocessing.
     records: Array
     rows: Array
     paths: Array
@@ -33,8 +34,8 @@ class Dataset:
         return len(self.rows)
 
     def __getitem__(self, chosen: Array | slice) -> "Dataset":
-        columns = {name: column for name, column in vars(self).items() if name != "records"}
-        return replace(self, **{name: column[chosen] for name, column in columns.items()})
+        origin, records, *columns = vars(self).values()
+        return Dataset(origin, records, *(column[chosen] for column in columns))
 
     def pixels(self, chosen: Array | slice) -> Array:
         pixels: Array = self.records["pixels"][self.rows[chosen]]
@@ -79,12 +80,14 @@ def load(
             progress(done, len(paths))
             yield records
 
-    name = (os.path.realpath(listing.folder), preprocessing, fitting)
+    name = (os.path.realpath(listing.folder), listing.split, preprocessing, fitting)
     records, rows = cache.table(name, keys, record_type(preprocessing), produce)
     readable = np.flatnonzero(rows >= 0)
     hashes = records["hash"][rows[readable]]
     paths = np.array(listing.paths, object)[readable]
-    dataset = Dataset(records, rows[readable], paths, labels[readable], hashes, groups[readable])
+    dataset = Dataset(
+        name, records, rows[readable], paths, labels[readable], hashes, groups[readable]
+    )
     return dataset[np.lexsort((dataset.hashes, dataset.labels))], faults
 
 

@@ -30,6 +30,7 @@ class Listing:
     """Labelled files. `columns` gives more facts on each, by which they can be grouped."""
 
     folder: str
+    split: str
     paths: list[str] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     columns: dict[str, list[str]] = field(default_factory=dict)
@@ -88,7 +89,7 @@ class ClassFolders(Source):
         self.splits: dict[str, str] = splits or {"train": self.root}
 
     def listing(self, split: str) -> Listing:
-        listing = Listing(self.splits[split])
+        listing = Listing(self.splits[split], split)
         folders, files = contents(listing.folder)
         # A link to another class or split would give its images a second label, or leak them.
         others = [*(folder.path for folder in folders), *self.splits.values()]

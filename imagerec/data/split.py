@@ -63,6 +63,19 @@ def hold_out(ranks: Array, labels: Array, fraction: float, must_train: Array) ->
     return np.isin(ranks, np.array(chosen, np.uint64))
 
 
+def assign_folds(ranks: Array, labels: Array, folds: int) -> Array:
+    """Return each image's fold. A unit goes where its classes have the fewest images so far."""
+    counts = [Counter[int]() for _ in range(folds)]
+    totals, fold_of = [0] * folds, {}
+    for rank, unit in sorted(_units(ranks, labels), key=lambda item: -item[1].total()):
+        crowding = [sum(count[label] * size for label, size in unit.items()) for count in counts]
+        *_, fold = min(zip(crowding, totals, range(folds), strict=True))
+        fold_of[rank] = fold
+        counts[fold].update(unit)
+        totals[fold] += unit.total()
+    return np.array([fold_of[rank] for rank in ranks.tolist()])
+
+
 def _units(ranks: Array, labels: Array) -> Iterator[tuple[int, Counter[int]]]:
     """Yield each unit, by rank, with its number of images in each class."""
     order = ranks.argsort()

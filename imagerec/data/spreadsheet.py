@@ -62,7 +62,7 @@ class Spreadsheet(Source):
         return self.splits[split]
 
     def _add(self, path: str, row: Row) -> None:
-        listing = self.splits.setdefault(row["split"], Listing(self.root))
+        listing = self.splits.setdefault(row["split"], Listing(self.root, row["split"]))
         listing.paths.append(path)
         listing.labels.append(row["label"])
         for name, value in row.items():

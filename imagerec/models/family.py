@@ -33,6 +33,10 @@ class Design(NamedTuple):
 class Family(ABC):
     sides: tuple[int, int]  # The least and the greatest input side that it takes by default.
 
+    def input_size(self, width: int, height: int) -> tuple[int, int]:
+        """Adjust a size that follows from the data to one that suits the network."""
+        return width, height
+
     @abstractmethod
     def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
         """Choose the settings that adapt, and refuse given ones that would have no effect."""

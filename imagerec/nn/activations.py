@@ -34,6 +34,42 @@ class Tanh(Layer):
 
 
 @dataclass(eq=False)
+class Gelu(Layer):
+    """y = x Φ(x), within 3e-5. NumPy has no erf, so 2Φ(x) - 1 is tanh(x (a + bx² + cx⁴))."""
+
+    A, B, C = 0.797507884, 0.037005646, -0.000351517  # A minimax fit.
+    LARGEST_SQUARE = 50.0  # Here tanh has saturated, and beyond it the polynomial would turn.
+    PIECE = 1 << 16  # Values that stay in the cache through all the steps.
+
+    def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
+        flat, y = x.reshape(-1), xp.empty(x.size, x.dtype)
+        for start in range(0, x.size, self.PIECE):
+            piece = flat[start : start + self.PIECE]
+            twice_phi = self._tanh(piece, xp.minimum(piece * piece, self.LARGEST_SQUARE))
+            twice_phi += 1
+            twice_phi *= piece
+            xp.multiply(twice_phi, 0.5, out=y[start : start + self.PIECE])
+
+        def backward(dy: Array) -> Array:
+            squares = xp.minimum(x * x, self.LARGEST_SQUARE)
+            tanh = self._tanh(x, squares)
+            slope = self.A + squares * (3 * self.B + 5 * self.C * squares)
+            dx: Array = dy * 0.5 * (1 + tanh + x * (1 - tanh * tanh) * slope)
+            return dx
+
+        return y.reshape(x.shape), backward
+
+    def _tanh(self, x: Array, squares: Array) -> Array:
+        inner = squares * self.C
+        inner += self.B
+        inner *= squares
+        inner += self.A
+        inner *= x
+        xp.tanh(inner, out=inner)
+        return inner
+
+
+@dataclass(eq=False)
 class Dropout(Layer):
     """In training, zero each element with probability `rate`; scale the rest by 1 / (1 - rate)."""
 

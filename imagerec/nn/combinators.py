@@ -1,6 +1,6 @@
 """Layers made of other layers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from imagerec.backend import Array
@@ -35,6 +35,14 @@ def chain(layers: Sequence[Layer], x: Array, run: Run) -> tuple[Array, Backward]
         return dy
 
     return x, backward
+
+
+def walk(layers: Sequence[Layer], prefix: str = "") -> Iterator[tuple[str, Layer]]:
+    """Yield every layer of the tree, with the name that starts the names of its parameters."""
+    for index, layer in enumerate(layers):
+        yield f"{prefix}{index}", layer
+        for branch in ("layers", "shortcut"):
+            yield from walk(getattr(layer, branch, []), f"{prefix}{index}.{branch}.")
 
 
 @dataclass(eq=False)

@@ -5,13 +5,14 @@ import re
 from typing import Any
 
 from imagerec.errors import suggestion
-from imagerec.nn.activations import Dropout, Relu, Sigmoid, Tanh
+from imagerec.nn.activations import Dropout, Gelu, Relu, Sigmoid, Tanh
+from imagerec.nn.attention import Attention, ClassToken, Tokens
 from imagerec.nn.combinators import Frozen, Residual
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense
 from imagerec.nn.layer import Layer
 from imagerec.nn.layout import Flatten, Planes
-from imagerec.nn.normalisation import BatchNorm, Standardise
+from imagerec.nn.normalisation import BatchNorm, LayerNorm, Standardise
 from imagerec.nn.pooling import AveragePool, GlobalPool, MaxPool
 
 Description = dict[str, Any]
@@ -23,11 +24,11 @@ def type_name(kind: type[Layer]) -> str:
 
 
 _KINDS: list[type[Layer]] = [
-    *(Dense, Conv),
-    *(Relu, Sigmoid, Tanh, Dropout),
+    *(Dense, Conv, Attention),
+    *(Relu, Gelu, Sigmoid, Tanh, Dropout),
     *(MaxPool, AveragePool, GlobalPool),
-    *(Standardise, BatchNorm),
-    *(Planes, Flatten),
+    *(Standardise, BatchNorm, LayerNorm),
+    *(Planes, Flatten, Tokens, ClassToken),
     *(Frozen, Residual),
 ]
 LAYER_TYPES: dict[str, Any] = {type_name(kind): kind for kind in _KINDS}

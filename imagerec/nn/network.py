@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from imagerec.backend import Array, Random, xp
-from imagerec.nn.combinators import Frozen, build_chain, chain
+from imagerec.nn.combinators import Frozen, build_chain, chain, walk
 from imagerec.nn.layer import BATCH, Backward, Layer, Run
 from imagerec.nn.parameters import Parameter, Role, Scope, Shape
 
@@ -47,7 +47,10 @@ class Network:
     @property
     def activations(self) -> int:
         """The number of values that all layers together put out for one example."""
-        return sum(abs(math.prod(shape)) for shape in self.outputs.values())
+        return self.activations_of(self.layers)
+
+    def activations_of(self, layers: list[Layer]) -> int:
+        return sum(abs(math.prod(self.outputs[layer])) for _, layer in walk(layers))
 
     def initialise(self, random: Random, dtype: Any = xp.float32) -> None:
         """Draw fresh values. Frozen parameters keep any that they have."""

@@ -6,7 +6,7 @@ from imagerec.backend import Array, xp
 from imagerec.nn.layer import Backward, Layer, Run, along_row, long_rows, sum_rows
 from imagerec.nn.parameters import Role, Scope, Shape, ones, zeros
 
-BATCH_NORM_EPSILON = 1e-5
+BATCH_NORM_EPSILON, LAYER_NORM_EPSILON = 1e-5, 1e-6
 
 
 def _affine(x: Array, scale: Array, shift: Array) -> Array:
@@ -77,3 +77,33 @@ class BatchNorm(Layer):
             return rows.reshape(x.shape)
 
         return _affine(x, scale, self.bias.value - mean * scale), backward
+
+
+@dataclass(eq=False)
+class LayerNorm(Layer):
+    """y = weight · (x - mean) / √(variance + ε) + bias, with statistics over the last axis."""
+
+    def build(self, shape: Shape, scope: Scope) -> Shape:
+        self.weight = scope.parameter("weight", shape[-1:], Role.OFFSET, ones)
+        self.bias = scope.parameter("bias", shape[-1:], Role.OFFSET, zeros)
+        return shape
+
+    def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
+        features = x.shape[-1]
+        normal = x - (x @ xp.full(features, 1 / features, x.dtype))[..., None]
+        precision = 1 / xp.sqrt(
+            xp.vecdot(normal, normal)[..., None] / features + LAYER_NORM_EPSILON
+        )
+        normal *= precision
+        y = normal * self.weight.value
+        y += self.bias.value
+
+        def backward(dy: Array) -> Array:
+            run.accumulate(self.weight, sum_rows(dy * normal))
+            run.accumulate(self.bias, sum_rows(dy))
+            d_normal = dy * self.weight.value
+            along = xp.vecdot(d_normal, normal)[..., None] / features
+            dx: Array = precision * (d_normal - d_normal.mean(-1, keepdims=True) - normal * along)
+            return dx
+
+        return y, backward

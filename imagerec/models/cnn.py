@@ -1,0 +1,106 @@
+"""The convolutional network: whitened patches, then stages that each halve the planes."""
+
+import math
+from typing import Any
+
+from imagerec.backend import Array, Random, xp
+from imagerec.config import Settings, refuse_unused
+from imagerec.models.components import whitening
+from imagerec.models.family import Design, Family, Task, fit_standardisation, power_of_two
+from imagerec.nn.activations import Dropout, Relu
+from imagerec.nn.combinators import Frozen, Residual, chain
+from imagerec.nn.convolution import Conv, patches
+from imagerec.nn.dense import Dense
+from imagerec.nn.description import parse
+from imagerec.nn.layer import BATCH, Layer, Run
+from imagerec.nn.layout import Flatten, Planes
+from imagerec.nn.network import Network
+from imagerec.nn.normalisation import BatchNorm, Standardise
+from imagerec.nn.pooling import GlobalPool, MaxPool
+
+PATCH_COMPONENTS = 24
+LONG_RUN_EPOCHS = 6  # From here on a network would learn its images by heart, unless they move.
+
+
+class Cnn(Family):
+    sides = (16, 64)
+
+    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
+        if "layers" in given:
+            refuse_unused(given, ["width", "depth", "dropout"], "layers describes the network")
+        area = task.shape[0] * task.shape[1]
+        epochs = given.get("epochs", max(2, min(80, round(4 * (50_000 / task.images) ** 0.7))))
+        is_long = epochs >= LONG_RUN_EPOCHS or "time" in given
+        batch_size = given.get("batch_size", power_of_two(task.images / 12, 32, 256))
+        optimizer = given.get("optimizer", "muon")
+        muon_lr = 0.012 * math.sqrt(batch_size / 256) * min(1, (3 / epochs) ** 0.2)
+        return {
+            "width": 64 if area <= 40 * 40 else 32,
+            "optimizer": optimizer,
+            "lr": {"muon": round(muon_lr, 4), "adamw": 0.003, "sgd": 0.1}[optimizer],
+            "momentum": 0.6 if optimizer == "muon" else 0.9,
+            "weight_decay": {"muon": 0.0, "adamw": 0.05, "sgd": 0.005}[optimizer],
+            "warmup": 0.04,
+            "label_smoothing": 0.2,
+            "epochs": epochs,
+            "batch_size": batch_size,
+            "shard_size": min(power_of_two(2**17 / area, 8, 64), max(8, batch_size // 2)),
+            "shift": 0.07 if is_long else 0.0,
+            "zoom": 0.3 if is_long and area > 40 * 40 else 0.0,
+        }
+
+    def design(self, task: Task, settings: Settings) -> Design:
+        standardise = Standardise()
+        if settings.layers is not None:
+            layers = [Frozen([standardise, Planes()]), *parse(settings.layers)]
+            if Network(layers, task.shape).output_shape[0] != BATCH:
+                layers.append(Flatten())
+            return Design(
+                [*layers, Dense(len(task.classes))],
+                lambda _, sample, __: fit_standardisation(standardise, sample),
+            )
+
+        stem = _patch_layer(task)
+        layers = [Frozen([standardise, Planes(), stem, Relu()])]
+        layers += _stages([side // stem.stride for side in task.shape[:2]], settings)
+        layers += [GlobalPool(), *([Dropout(settings.dropout)] if settings.dropout else [])]
+
+        def prepare(network: Network, sample: Array, random: Random) -> None:
+            fit_standardisation(standardise, sample)
+            enough = max(16, 2**19 // (task.shape[0] * task.shape[1]))
+            _whiten_patches(stem, chain([standardise, Planes()], sample[:enough], Run())[0], random)
+
+        return Design([*layers, Dense(len(task.classes))], prepare)
+
+
+def _patch_layer(task: Task) -> Conv:
+    """Large images take longer strides, since their single pixels say less."""
+    height, width, channels = task.shape
+    side = min(height, width)
+    size, stride = (3, 1) if side < 24 else (4, 2) if side < 160 else (6, 4)
+    return Conv(2 * min(PATCH_COMPONENTS, size * size * channels), size, stride, 1, bias=True)
+
+
+def _whiten_patches(stem: Conv, planes: Array, random: Random) -> None:
+    """Make the filters the patches' whitened components, each with both signs to survive ReLU."""
+    rows = patches(planes, stem.size, stem.stride, stem.margin)
+    weight, bias = whitening(rows.reshape(-1, rows.shape[-1]), stem.channels // 2, 1, random, 0.01)
+    stem.weight.value = xp.hstack([weight, -weight]).reshape(stem.weight.shape)
+    stem.offset.value = xp.hstack([bias, -bias])
+
+
+def _stages(grid: list[int], settings: Settings) -> list[Layer]:
+    """Halve the planes and double the channels, until about 4×4 positions remain."""
+
+    def unit(channels: int) -> list[Layer]:
+        return [Conv(channels), BatchNorm(), Relu()]
+
+    layers: list[Layer] = []
+    channels = settings.width
+    while not layers or (min(grid) >= 2 and math.prod(grid) > 5 * 5):
+        # Pooling before the normalisation leaves a quarter of the values to normalise.
+        pool = [MaxPool()] if min(grid) >= 2 else []
+        layers += [Conv(channels), *pool, BatchNorm(), Relu(), *unit(channels)]
+        layers += [Residual(unit(channels) + unit(channels)) for _ in range(settings.depth)]
+        grid, channels = [side // 2 for side in grid], min(2 * channels, 8 * settings.width)
+    return layers
