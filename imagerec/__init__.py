@@ -6,38 +6,41 @@ Names are imported on first use, so that each command loads only what it needs.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from imagerec.api.evaluation import Evaluation, evaluate
-    from imagerec.api.inference import load
-    from imagerec.api.monitor import Monitor
-    from imagerec.api.prediction import Prediction, predict
-    from imagerec.api.training import TrainResult, train
-    from imagerec.checkpoint import Checkpoint
-    from imagerec.errors import ImagerecError, SettingsError
+if TYPE_CHECKING:  # `x as x` marks each name as exported.
+    from imagerec.api.checking import check as check
+    from imagerec.api.evaluation import evaluate as evaluate
+    from imagerec.api.explaining import explain as explain
+    from imagerec.api.exporting import export as export
+    from imagerec.api.inference import load as load
+    from imagerec.api.inspecting import draw_filters as draw_filters
+    from imagerec.api.inspecting import inspect as inspect
+    from imagerec.api.monitor import Monitor as Monitor
+    from imagerec.api.prediction import Prediction as Prediction
+    from imagerec.api.prediction import predict as predict
+    from imagerec.api.training import TrainResult as TrainResult
+    from imagerec.api.training import train as train
+    from imagerec.checkpoint import Checkpoint as Checkpoint
+    from imagerec.errors import ImagerecError as ImagerecError
+    from imagerec.errors import SettingsError as SettingsError
+    from imagerec.report.audit import Audit as Audit
+    from imagerec.report.evaluation import Evaluation as Evaluation
 
 __version__ = "0.1.0"
-__all__ = [
-    "Checkpoint",
-    "Evaluation",
-    "ImagerecError",
-    "Monitor",
-    "Prediction",
-    "SettingsError",
-    "TrainResult",
-    "evaluate",
-    "load",
-    "predict",
-    "train",
-]
 
 _HOMES = {
-    "api.evaluation": ("Evaluation", "evaluate"),
+    "api.checking": ("check",),
+    "api.evaluation": ("evaluate",),
+    "api.explaining": ("explain",),
+    "api.exporting": ("export",),
     "api.inference": ("load",),
+    "api.inspecting": ("draw_filters", "inspect"),
     "api.monitor": ("Monitor",),
     "api.prediction": ("Prediction", "predict"),
     "api.training": ("TrainResult", "train"),
     "checkpoint": ("Checkpoint",),
     "errors": ("ImagerecError", "SettingsError"),
+    "report.audit": ("Audit",),
+    "report.evaluation": ("Evaluation",),
 }
 
 
@@ -49,4 +52,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*(name for names in _HOMES.values() for name in names), "__version__"]

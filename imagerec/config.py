@@ -132,6 +132,9 @@ class Settings:
         64, whole(4, 1024), "Channels of the first stage.", adapts=True, models=("cnn",)
     )
     depth: int = setting(0, whole(0, 64), "Residual blocks added to each stage.", models=("cnn",))
+    fine_patches: bool = setting(
+        False, SWITCH, "Halve the first layer's stride: more accurate, but slower.", models=("cnn",)
+    )
     layers: list[dict[str, Any]] | None = setting(
         None, LAYERS, "The network, layer by layer (TOML only).", models=("cnn",)
     )
@@ -183,6 +186,7 @@ class Settings:
         0.15, FRACTION, "Share of the run in which the rate rises.", adapts=True
     )
     epochs: int = setting(10, whole(1), "Passes over the training images.", adapts=True)
+    effort: float = setting(1.0, POSITIVE, "Multiply the default number of epochs instead.")
     time: float | None = setting(None, DURATION, "Fit the whole run into this time instead.")
     patience: int | None = setting(
         None, whole(1), "Stop after this many epochs without a better score; keep the best weights."
@@ -210,6 +214,7 @@ class Settings:
 
 
 DECLARED = {declared.name: declared for declared in fields(Settings)}
+_LENGTHS = ("epochs", "effort", "time")
 
 
 def flag(name: str) -> str:
@@ -232,14 +237,14 @@ def read_settings(values: Mapping[str, Any]) -> dict[str, Any]:
             raise SettingsError(f"There is no setting '{key}'. {suggestion(name, DECLARED)}")
         if value is not None:
             given[name] = read_value(name, DECLARED[name].metadata["kind"], value)
-    if "epochs" in given and "time" in given:
-        raise SettingsError("--epochs and --time both set the length of the run. Give one of them.")
+    if len(lengths := [flag(name) for name in _LENGTHS if name in given]) > 1:
+        raise SettingsError(f"{' and '.join(lengths)} each set the run's length. Give one of them.")
     return given
 
 
 def overlay(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
-    """Let later settings win. Either way to give the run's length replaces both."""
-    lengths = {"epochs", "time"} if {"epochs", "time"} & later.keys() else set()
+    """Let later settings win. One way to give the run's length replaces the others."""
+    lengths = _LENGTHS if later.keys() & _LENGTHS else ()
     return {name: value for name, value in earlier.items() if name not in lengths} | dict(later)
 
 

@@ -10,8 +10,9 @@ from imagerec.errors import ImagerecError
 
 
 @contextmanager
-def replacing(path: Path, temporary: Path | None = None) -> Iterator[IO[bytes]]:
+def replacing(path: str | os.PathLike[str], temporary: Path | None = None) -> Iterator[IO[bytes]]:
     """Write to a temporary file, which takes the place of `path` once it is all on disk."""
+    path = Path(path)
     temporary = temporary or path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         with open(temporary, "wb") as file:
@@ -26,6 +27,11 @@ def replacing(path: Path, temporary: Path | None = None) -> Iterator[IO[bytes]]:
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def write_text(path: str | os.PathLike[str], text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode(errors="backslashreplace"))  # File names need not be valid text.
 
 
 @contextmanager

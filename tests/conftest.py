@@ -2,12 +2,15 @@ import os
 import shutil
 
 import pytest
+import tiny_backbones
 from click.testing import CliRunner
 from helpers import write_classes
 from hypothesis import settings
+from safetensors.numpy import save_file
 
 import imagerec
 from imagerec.cli.main import cli
+from imagerec.models.catalogue import FAMILIES
 
 settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -46,3 +49,17 @@ def run():
         return result
 
     return run
+
+
+@pytest.fixture
+def backbone(monkeypatch):
+    """Put a tiny network in a published one's place, and return the settings that train it."""
+
+    def backbone(model):
+        family = tiny_backbones.FAMILIES[model]
+        monkeypatch.setitem(FAMILIES, model, family)
+        os.makedirs(model, exist_ok=True)
+        save_file(dict(tiny_backbones.make_weights(family)), f"{model}/model.safetensors")
+        return {"model": model, "weights": os.path.abspath(model), "size": "56x42"}
+
+    return backbone

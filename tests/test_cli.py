@@ -21,7 +21,8 @@ def test_the_contract_of_train_and_evaluate(project, run):
     scored = json.loads(run("evaluate", "data", "--json").stdout)
     expected = {"accuracy": 1.0, "balanced_accuracy": 1.0, "images": 24, "unreadable": 0}
     assert scored.items() >= (expected | {"split": "test", "excluded": 0}).items()
-    assert scored["classes"]["dog"] == {"precision": 1, "recall": 1, "f1": 1, "support": 8}
+    expected = {"precision": 1, "recall": 1, "f1": 1, "support": 8}
+    assert scored["classes"]["dog"].items() >= expected.items()
     assert scored["confusion"][1] == [0, 8, 0]
     assert 0 < scored["loss"] < 0.5
 

@@ -3,15 +3,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import Notes, write_classes
+from helpers import Notes, save, write_classes
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 import imagerec
 from imagerec import ImagerecError
-from imagerec.data.split import hold_out, unit_ranks
-from imagerec.report.gates import Gates
+from imagerec.data.split import assign_folds, hold_out, unit_ranks
+from imagerec.report.gates import accuracy_gate
 from imagerec.report.metrics import Scores, interval
 
 
@@ -56,15 +56,16 @@ def test_metrics_by_hand():
     assert result.balanced_accuracy == pytest.approx(1 / 3)
     assert result.loss == pytest.approx(-(np.log(0.8) + np.log(0.1)) / 2)
     assert result.confusion.tolist() == [[2, 0, 1], [1, 0, 0], [0, 0, 0]]
-    assert result.classes["a"] == pytest.approx((2 / 3, 2 / 3, 2 / 3, 3))
-    assert result.classes["c"] == (0, 0, 0, 0)
-    assert interval(0.8, 100) == pytest.approx((0.7112, 0.8666), abs=1e-4)
+    assert result.classes["a"][:4] == pytest.approx((2 / 3, 2 / 3, 2 / 3, 3))
+    assert result.classes["c"][:4] == (0, 0, 0, 0)
+    assert result.calibration_error == pytest.approx(0.3)
+    assert interval(80, 100) == pytest.approx((0.7112, 0.8666), abs=1e-4)
 
 
 def test_guessing_one_class_never_passes_a_gate():
     labels = [0] * 19 + [1]
-    assert "no better than" in Gates(0.9).missed(scores(labels, [0] * 20))[0]
-    assert Gates(0.9).missed(scores(labels, labels)) == []
+    assert "no better than" in accuracy_gate(scores(labels, [0] * 20), 0.9)[0]
+    assert accuracy_gate(scores(labels, labels), 0.9) == []
 
 
 def test_the_training_folder_is_scored_on_its_held_out_part(project):
@@ -130,3 +131,28 @@ def test_init_inherits_what_the_earlier_model_saw(project):
     assert np.isin(earlier.train_hashes, later.train_hashes).all()
     assert len(later.val_hashes) == 30
     assert not np.isin(later.val_hashes, earlier.train_hashes).any()
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 20)), min_size=1))
+def test_folds_keep_groups_whole_and_spread_each_class(images):
+    labels, groups = np.array(images).T
+    hashes = np.arange(len(labels), dtype="u8")
+    folds = assign_folds(unit_ranks(hashes, groups.astype("u8") + 1, 0), labels, 3)
+    assert all(len(set(folds[groups == group])) == 1 for group in groups)
+    folds = assign_folds(hashes, labels, 3)
+    assert all(np.ptp(np.bincount(folds[labels == one], minlength=3)) <= 1 for one in labels)
+
+
+def test_cross_validation_is_not_fooled_by_shots_of_one_specimen():
+    """Labels are arbitrary here, so only a leak between folds can score above chance."""
+    random = np.random.default_rng(0)
+    for specimen in range(30):
+        look = random.integers(0, 250, (12, 12), np.uint8)
+        for shot in range(4):
+            save(f"data/{specimen % 2}/{specimen}/{shot}.png", look + np.uint8(shot))
+    leaky, grouped = (
+        imagerec.train("data", folds=4, val_fraction=0, epochs=10, group=rule).cross_validation
+        for rule in (None, "subfolder")
+    )
+    assert (grouped.scores.images, len(grouped.accuracies)) == (120, 4)
+    assert grouped.scores.accuracy < 0.75 < 0.9 < leaky.scores.accuracy

@@ -1,4 +1,5 @@
 import json
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -6,7 +7,8 @@ import pytest
 from gradients import check_gradients, random_network
 from numpy.testing import assert_allclose
 
-from imagerec.nn.activations import Dropout, Relu, Sigmoid, Tanh
+from imagerec.nn.activations import Dropout, Gelu, Relu, Sigmoid, Tanh
+from imagerec.nn.attention import Attention, ClassToken, Tokens
 from imagerec.nn.combinators import Frozen, Residual
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense
@@ -14,7 +16,7 @@ from imagerec.nn.description import LAYER_TYPES, describe, parse
 from imagerec.nn.layer import Layer, Run
 from imagerec.nn.layout import Flatten, Planes
 from imagerec.nn.network import Network
-from imagerec.nn.normalisation import BatchNorm, Standardise
+from imagerec.nn.normalisation import BatchNorm, LayerNorm, Standardise
 from imagerec.nn.pooling import AveragePool, GlobalPool, MaxPool
 
 IMAGE = (7, 6, 3)
@@ -36,6 +38,11 @@ NETWORKS = {
     "global pool": [Planes(), GlobalPool()],
     "residual": [Planes(), Residual([Conv(3), Tanh()])],
     "projected residual": [Planes(), Residual([Conv(5, stride=2)], [Conv(5, size=1, stride=2)])],
+    "gelu": [Gelu()],
+    "layer norm": [LayerNorm()],
+    "layer norm of planes": [Planes(), LayerNorm()],
+    "attention": [Planes(), Tokens(), Dense(12), Attention(2)],
+    "class token": [Planes(), Tokens(), Dense(6), Attention(1), ClassToken()],
     "frozen": [Frozen([Flatten(), BatchNorm(), Dense(5)]), Dense(2)],
 }
 
@@ -75,6 +82,36 @@ def test_activation_values():
     assert_allclose(output([Relu()], x), [[0, 0, 0, 2, 1e4]])
     assert_allclose(output([Sigmoid()], x), [[0, 0.268941, 0.5, 0.880797, 1]], atol=1e-6)
     assert_allclose(output([Tanh()], x), [[-1, -0.761594, 0, 0.964028, 1]], atol=1e-6)
+
+
+def test_gelu_follows_the_error_function():
+    x = np.r_[np.linspace(-12, 12, 70_001), -1e4, 1e4]
+    exact = [value * (1 + math.erf(value / 2**0.5)) / 2 for value in x]
+    assert_allclose(output([Gelu()], x[None])[0], exact, atol=3e-5)
+
+
+def test_layer_norm_values(x):
+    network = random_network([layer := LayerNorm()], IMAGE)
+    normal = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-6)
+    assert_allclose(network(x, Run())[0], normal * layer.weight.value + layer.bias.value)
+
+
+def test_token_values(x):
+    network = random_network([Planes(), tokens := Tokens()], IMAGE)
+    y, _ = network(x, Run())
+    assert_allclose(
+        y - tokens.embedding.value, np.pad(x.reshape(4, -1, 3), [(0, 0), (1, 0), (0, 0)])
+    )
+    assert (output([ClassToken()], y) == y[:, 0]).all()
+
+
+def test_attention_values():
+    x = np.random.default_rng(0).standard_normal((2, 5, 24)) * 20  # e to these scores overflows.
+    queries, keys, values = np.moveaxis(x.reshape(2, 5, 3, 2, 4), 2, 0)
+    scores = np.einsum("nqhd,nkhd->nqhk", queries, keys) / 2
+    shares = np.exp(scores - np.logaddexp.reduce(scores, axis=-1, keepdims=True))
+    expected = np.einsum("nqhk,nkhd->nqhd", shares, values).reshape(2, 5, 8)
+    assert_allclose(output([Attention(2)], x), expected)
 
 
 def test_dense_values_in_stored_order():

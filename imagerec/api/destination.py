@@ -8,18 +8,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
-from imagerec.api import PathLike
 from imagerec.checkpoint import Checkpoint
 from imagerec.errors import ImagerecError
 from imagerec.storage import hold_lock, replacing
-
-
-def refuse_inside(data: PathLike, path: PathLike, option: str) -> None:
-    if Path(path).resolve().is_relative_to(Path(data).resolve()):
-        raise ImagerecError(
-            f"{path} is inside the data folder {data}, where imagerec never writes."
-            f" Choose another place with {option}."
-        )
 
 
 class Destination:

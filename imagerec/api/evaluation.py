@@ -1,48 +1,24 @@
 """`evaluate`: an honest score on labelled images."""
 
 import os
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from imagerec.api import DEFAULT_CHECKPOINT, PathLike
+from imagerec.api.gating import Gates, Recalls
 from imagerec.api.inference import classify, load
 from imagerec.api.monitor import Monitor
+from imagerec.api.outputs import output_path
+from imagerec.api.pages import write_evaluation_page
 from imagerec.backend import Array
 from imagerec.checkpoint import Checkpoint
 from imagerec.data.sources import SPLIT_NAMES, Listing, Source, label_numbers, open_source
 from imagerec.errors import ImagerecError, SettingsError, counted, suggestion
-from imagerec.report.gates import Gates
-from imagerec.report.metrics import Scores, summarise
-
-
-@dataclass(frozen=True)
-class Evaluation(Scores):
-    """`split` says which images were scored:
-
-    - "test" or "validation": that folder;
-    - "held-out": the part of the training folder that the model was not trained on;
-    - "all": an unsplit folder of new images;
-    - "training": images that include ones it was trained on, because the caller asked for that.
-    """
-
-    split: str
-    folder: str
-    paths: list[str]
-    excluded: int  # Images left out because the model was trained on them.
-    unreadable: dict[str, str]  # Path to cause.
-    missed_gates: list[str]
-
-    @property
-    def scope(self) -> str:
-        """Which images were scored, in words."""
-        kind = {"all": "image", "training": "image"}.get(self.split, f"{self.split} image")
-        scope = f"Scored {counted(self.images, kind)} of {self.folder}"
-        if self.split == "training":
-            return f"{scope}. This is a training score: the model has seen some or all of them."
-        seen = f", leaving out {self.excluded:,} that the model was trained on"
-        return f"{scope}{seen if self.excluded else ''}."
+from imagerec.extras import require
+from imagerec.report.evaluation import Evaluation
+from imagerec.report.metrics import summarise
+from imagerec.storage import write_text
 
 
 def evaluate(
@@ -53,31 +29,56 @@ def evaluate(
     split: str | None = None,
     include_seen: bool = False,
     min_accuracy: float | None = None,
+    min_class_recall: Recalls | None = None,
+    baseline: PathLike | Checkpoint | None = None,
+    report: PathLike | None = None,
+    images: bool = True,
+    mistakes: PathLike | None = None,
     threads: int | None = None,
     monitor: Monitor | None = None,
 ) -> Evaluation:
     """Score a model on `data`, leaving out the images it was trained on unless `include_seen`."""
-    monitor, gates, model = monitor or Monitor(), Gates(min_accuracy), load(checkpoint)
-    classes = model.classifier.classes
+    if report:
+        require("report", "--report")
+        report = output_path(report, ".html", "--report", data)
+    mistakes = mistakes and output_path(mistakes, ".csv", "--mistakes", data, labels)
+    monitor, model = monitor or Monitor(), load(checkpoint)
+    gates, classes = Gates(min_accuracy, min_class_recall, baseline), model.classifier.classes
+    gates.check_classes(classes)
     source = open_source(data, labels, monitor.note, classes)
     listing = _choose_split(source, split)
-    truth = label_numbers(listing, classes)
+    result = _score(model, os.fspath(data), listing, include_seen, threads, monitor)
+    result.missed_gates.extend(gates.missed(result, result.paths, threads, monitor))
+    if mistakes:
+        write_text(mistakes, result.mistakes_csv())
+    if report:
+        write_evaluation_page(report, result, model, images, monitor)
+    return result
 
-    seen = set(model.train_hashes.tolist())
+
+def _score(
+    model: Checkpoint,
+    root: str,
+    listing: Listing,
+    include_seen: bool,
+    threads: int | None,
+    monitor: Monitor,
+) -> Evaluation:
+    truth = label_numbers(listing, model.classifier.classes)
+    seen = set() if include_seen else set(model.train_hashes.tolist())
 
     def is_excluded(hashes: Array) -> Array:
-        return np.array([not include_seen and one in seen for one in hashes.tolist()], bool)
+        return np.array([one in seen for one in hashes.tolist()], bool)
 
-    unreadable, parts, done = {}, [], 0
+    unreadable, parts = {}, []
     progress = partial(monitor.progress, "Evaluating")
     for batch in classify(model, listing.paths, threads, progress, is_excluded):
         for path, fault in zip(batch.paths, batch.faults, strict=True):
             if fault:
                 unreadable[path] = fault
                 monitor.unreadable(path, fault)
-        places = done + np.flatnonzero([fault is None for fault in batch.faults])
-        parts.append((places, batch.hashes, *summarise(truth[places], batch.log_probabilities)))
-        done += len(batch.paths)
+        outcome = summarise(truth[batch.places], batch.log_probabilities)
+        parts.append((batch.places, batch.hashes, *outcome))
     places, hashes, *outcomes = map(np.concatenate, zip(*parts, strict=True))
     kept = ~is_excluded(hashes)
     if not len(places):
@@ -90,15 +91,18 @@ def evaluate(
         )
 
     predicted, log_likelihoods, confidences = (outcome[kept] for outcome in outcomes)
-    scores = Scores(classes, truth[places[kept]], predicted, log_likelihoods, confidences)
     return Evaluation(
-        **vars(scores),
+        model.classifier.classes,
+        truth[places[kept]],
+        predicted,
+        log_likelihoods,
+        confidences,
         split=_split_name(listing, model, hashes, include_seen),
-        folder=listing.folder,
+        root=root,
         paths=[listing.paths[place] for place in places[kept].tolist()],
         excluded=int((~kept).sum()),
         unreadable=unreadable,
-        missed_gates=gates.missed(scores),
+        missed_gates=[],
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from imagerec.api import recipe
 from imagerec.api.monitor import Monitor
 from imagerec.backend import Array
 from imagerec.checkpoint import Checkpoint
@@ -19,6 +20,7 @@ from imagerec.data.sources import LAYOUT, Listing, Source, label_numbers
 from imagerec.data.walk import natural_order
 from imagerec.errors import ImagerecError, counted, some_of
 from imagerec.limits import MAX_UNREADABLE_SHARE
+from imagerec.models.catalogue import FAMILIES
 from imagerec.models.family import Family, Task
 from imagerec.models.pretrained import Pretrained
 
@@ -49,12 +51,12 @@ class Loader:
         self,
         source: Source,
         given: dict[str, Any],
-        family: Family,
         earlier: Checkpoint | None,
         monitor: Monitor,
     ) -> None:
         self.given, self.settings = given, Settings(**given)
         self.earlier, self.monitor = earlier, monitor
+        family = FAMILIES[self.settings.model]
         self._channels = 3 if isinstance(family, Pretrained) else _CHANNELS[self.settings.color]
         self.unreadable: dict[str, str] = {}
         if "train" not in source.splits:
@@ -68,12 +70,18 @@ class Loader:
             only = f"{self.listing.folder} has only one class, '{self.classes[0]}'"
             raise ImagerecError(f"{only}, and a classifier needs two. {LAYOUT}")
         self.preprocessing = earlier.preprocessing if earlier else self._first_guess(family)
+        # Refuse a network that cannot work before the long wait for the images.
+        recipe.plan_network(recipe.resolve(given, self.task, earlier), self.task, earlier)
+        if isinstance(family, Pretrained) and not earlier:
+            family.tensors(self.settings.weights, monitor.note)
 
     @property
     def task(self) -> Task:
         return Task(len(self.listing.paths), self.classes, self.preprocessing.shape)
 
-    def examples(self, cache: Cache, processes: int | None, strict: bool) -> Examples:
+    def examples(
+        self, cache: Cache, processes: int | None, strict: bool, has_folds: bool
+    ) -> Examples:
         images = self.training_images(cache, processes)
         validation = None
         if self.val_listing and self.val_listing.paths:
@@ -92,7 +100,7 @@ class Loader:
             held = split.hold_out(ranks, images.labels, fraction, np.isin(images.hashes, seen))
             if absent := self._classes_without(images.labels[held]):
                 self.monitor.note(f"No unseen image can be spared to validate {some_of(absent)}.")
-        else:
+        elif not has_folds:
             refuse_unused(self.given, ["group"], "--val-fraction 0 makes no split")
         return Examples(
             self.classes, self.preprocessing, images, images[~held], images[held], fraction

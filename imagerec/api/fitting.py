@@ -57,6 +57,7 @@ class Fit:
                 self.settings = settings = replace(settings, weight_decay=decay)
         objective = Classification(feed.layers, feed.batch, labels, classes, settings)
         validation = None
+        self._val_logits: Array | None = None  # From the latest validation.
         if examples.validation:
             self._val_feed = self._feed(examples.validation)
             validation = Validation(len(examples.validation) * (1 + settings.flip), self._validate)
@@ -74,17 +75,19 @@ class Fit:
             self.monitor.epoch(progress.epoch)
         self.monitor.progress("Training", progress.fraction, 1)
 
+    def calibrate(self) -> Array:
+        """Fit the temperature, and return the validation images' log-probabilities."""
+        if self.trainer.attempt.best_epoch or self._val_logits is None:
+            self._val_logits = self._validation_logits()
+        labels = self.examples.validation.labels
+        self.classifier.temperature = fit_temperature(self._val_logits, labels)
+        return self.classifier.log_probabilities(self._val_logits)
+
     def finish(self) -> tuple[Checkpoint, Scores | None]:
-        """Calibrate the probabilities, and score the validation images if there are any."""
+        """Return the model, and its scores on the validation images if there are any."""
         examples, attempt, scores = self.examples, self.trainer.attempt, None
         if examples.validation:
-            if attempt.best_epoch or not hasattr(self, "_val_logits"):
-                self._validate()
-            labels = examples.validation.labels
-            self.classifier.temperature = fit_temperature(self._val_logits, labels)
-            log_probabilities = self.classifier.log_probabilities(self._val_logits)
-            scores = Scores.of(examples.classes, labels, log_probabilities)
-
+            scores = Scores.of(examples.classes, examples.validation.labels, self.calibrate())
         rules = examples.preprocessing
         settings = replace(
             self.settings,
@@ -127,13 +130,14 @@ class Fit:
     def _has_frozen_backbone(self) -> bool:
         return self.settings.model in PRETRAINED and not self.settings.fine_tune
 
-    def _validate(self) -> Record:
-        feed, labels = self._val_feed, self.examples.validation.labels
-
+    def _validation_logits(self) -> Array:
         def logits(run: slice) -> Array:
-            return mean_output(feed.layers, feed.views(run))
+            return mean_output(self._val_feed.layers, self._val_feed.views(run))
 
-        self._val_logits = self.classifier.map_batches(logits, len(labels), self.team)
+        return self.classifier.map_batches(logits, len(self.examples.validation), self.team)
+
+    def _validate(self) -> Record:
+        self._val_logits, labels = self._validation_logits(), self.examples.validation.labels
         with np.errstate(all="ignore"):  # The guard may be about to discard these weights.
             return _record(Scores.of(self.examples.classes, labels, log_softmax(self._val_logits)))
 

@@ -20,6 +20,7 @@ class Classified(NamedTuple):
 
     paths: Sequence[str]
     faults: list[str | None]
+    places: Array  # In the whole list of files.
     hashes: Array
     log_probabilities: Array
 
@@ -53,7 +54,8 @@ def classify(
     with Team(threads) if len(paths) > classifier.batch_size else nullcontext(Team(1)) as team:
         while group := list(islice(batches, 4 * team.size)):
             for batch, result in zip(group, team.map(run, group), strict=True):
-                run_paths = paths[done : done + len(batch.faults)]
+                places = done + np.flatnonzero([fault is None for fault in batch.faults])
+                run_paths, hashes = paths[done : done + len(batch.faults)], batch.records["hash"]
                 done += len(run_paths)
-                yield Classified(run_paths, batch.faults, batch.records["hash"].copy(), result)
+                yield Classified(run_paths, batch.faults, places, hashes.copy(), result)
             progress(done, len(paths))

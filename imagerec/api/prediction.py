@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,12 @@ import numpy as np
 from imagerec.api import DEFAULT_CHECKPOINT, PathLike
 from imagerec.api.inference import classify, load
 from imagerec.api.monitor import Monitor
+from imagerec.api.outputs import refuse_inside
 from imagerec.checkpoint import Checkpoint
 from imagerec.data.walk import images_under
 from imagerec.errors import ImagerecError, SettingsError
+
+SORTING_CONFIDENCE = 0.7
 
 
 class Guess(NamedTuple):
@@ -21,7 +25,7 @@ class Guess(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    """The answer for one file. If it is unreadable, `error` says why and there is no label."""
+    """The answer for one file. There is no label below `min_confidence`, or with an `error`."""
 
     path: str
     label: str | None = None
@@ -35,16 +39,42 @@ def predict(
     checkpoint: PathLike | Checkpoint = DEFAULT_CHECKPOINT,
     *,
     top_k: int = 1,
+    min_confidence: float | None = None,
+    sort_into: PathLike | None = None,
+    link: bool = False,
     threads: int | None = None,
     monitor: Monitor | None = None,
 ) -> Iterator[Prediction]:
-    """Yield a prediction for each file, and for each image under each folder, in order."""
+    """Yield a prediction for each file, and for each image under each folder, in order.
+
+    With `sort_into`, each image is copied or linked there by class as its prediction is yielded.
+    """
     if top_k < 1:
         raise SettingsError(f"--top-k must be at least 1, not {top_k}.")
+    if min_confidence is None:
+        min_confidence = SORTING_CONFIDENCE if sort_into else 0.0
+    if not 0 <= min_confidence <= 1:
+        raise SettingsError(f"--min-confidence must be from 0 to 1, not {min_confidence}.")
+    if link and not sort_into:
+        raise SettingsError("--link goes with --sort-into DIR.")
     model = load(checkpoint)
-    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     files = [file for path in listed for file in _expand(os.fspath(path))]
-    return _predictions(model, files, top_k, threads, monitor or Monitor())
+    predictions = _predictions(model, files, top_k, min_confidence, threads, monitor or Monitor())
+    if not sort_into:
+        return predictions
+    from imagerec.api.sorting import Sorter
+
+    for folder in filter(os.path.isdir, listed):
+        refuse_inside(folder, sort_into, "--sort-into")
+    sorter = Sorter(Path(sort_into), model.classifier.classes, link)
+
+    def filed(prediction: Prediction) -> Prediction:
+        if not prediction.error:
+            sorter.file(prediction.path, prediction.label)
+        return prediction
+
+    return map(filed, predictions)
 
 
 def _expand(path: str) -> list[str]:
@@ -56,7 +86,12 @@ def _expand(path: str) -> list[str]:
 
 
 def _predictions(
-    model: Checkpoint, files: list[str], top_k: int, threads: int | None, monitor: Monitor
+    model: Checkpoint,
+    files: list[str],
+    top_k: int,
+    min_confidence: float,
+    threads: int | None,
+    monitor: Monitor,
 ) -> Iterator[Prediction]:
     names = model.classifier.classes
     for batch in classify(model, files, threads, partial(monitor.progress, "Predicting")):
@@ -68,4 +103,7 @@ def _predictions(
                 yield Prediction(path, error=fault)
                 continue
             top = tuple(Guess(names[label], p) for label, p in zip(*next(answers), strict=True))
-            yield Prediction(path, *top[0], top)
+            label, probability = top[0]
+            yield Prediction(
+                path, label if probability >= min_confidence else None, probability, top
+            )

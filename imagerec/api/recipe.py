@@ -1,10 +1,13 @@
 """From the settings that a user gave to all of them, and to a network that fits this machine."""
 
 import math
+import os
+from collections.abc import Sequence
 from typing import Any
 
+from imagerec.api import PathLike
 from imagerec.checkpoint import Checkpoint
-from imagerec.config import DECLARED, Settings, flag, refuse_unused
+from imagerec.config import DECLARED, Settings, flag, overlay, read_settings, refuse_unused
 from imagerec.errors import ImagerecError, SettingsError
 from imagerec.limits import MAX_ACTIVATIONS
 from imagerec.machine import available_memory
@@ -19,6 +22,16 @@ INHERITED = [
     *("model", "dropout", "size", "color", "resize", "background"),
 ]
 _SMALL_BYTES = 1 << 26  # Any machine has this much, so asking is not worth an import.
+
+
+def gather(config: PathLike | Sequence[PathLike], settings: dict[str, Any]) -> dict[str, Any]:
+    """Combine presets, files and single settings, in rising order of precedence."""
+    if not config:
+        return read_settings(settings)
+    from imagerec.presets import read_configs
+
+    configs = [config] if isinstance(config, str | os.PathLike) else config
+    return overlay(read_configs(configs), read_settings(settings))
 
 
 def check_given(given: dict[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """`train`: from a data folder to a checkpoint."""
 
-import os
 import signal
 import threading
 import time
@@ -11,26 +10,30 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from imagerec.api import DEFAULT_CHECKPOINT, PathLike, recipe
-from imagerec.api.destination import Destination, refuse_inside
+from imagerec.api.destination import Destination
 from imagerec.api.examples import Loader
 from imagerec.api.fitting import Fit
+from imagerec.api.folds import CrossValidation, cross_validate
+from imagerec.api.gating import Gates, Recalls
 from imagerec.api.inference import load
 from imagerec.api.inputs import Features
 from imagerec.api.monitor import Monitor
+from imagerec.api.outputs import refuse_inside
 from imagerec.api.resuming import Unfinished, write_unfinished
-from imagerec.config import POSITIVE, Settings, overlay, read_settings, read_value, refuse_unused
+from imagerec.checkpoint import Checkpoint
+from imagerec.config import POSITIVE, PRETRAINED, read_value, refuse_unused, whole
 from imagerec.data.cache import Cache, default_folder
 from imagerec.data.sources import open_source
 from imagerec.errors import SettingsError, some_of
 from imagerec.limits import CACHE_GB
 from imagerec.machine import Team
-from imagerec.models.catalogue import FAMILIES
-from imagerec.models.pretrained import Pretrained
-from imagerec.report.gates import Gates
 from imagerec.report.metrics import Scores
 
 SAVE_EVERY_SECONDS = 10.0
+GOOD_SCORE, PHOTO_SIDE = 0.85, 64
 
 
 @dataclass(frozen=True)
@@ -42,9 +45,11 @@ class TrainResult:
     images: int  # Training plus validation.
     unreadable: dict[str, str]  # Path to cause.
     validation: Scores | None
+    cross_validation: CrossValidation | None
     restarts: int
     seconds: float
     missed_gates: list[str]
+    better_model: str | None  # A --model that should do much better on this data.
 
     @property
     def val_accuracy(self) -> float | None:
@@ -60,7 +65,10 @@ def train(
     init: PathLike | None = None,
     resume: bool = False,
     strict: bool = False,
+    folds: int | None = None,
     min_accuracy: float | None = None,
+    min_class_recall: Recalls | None = None,
+    baseline: PathLike | Checkpoint | None = None,
     threads: int | None = None,
     cache: bool = True,
     cache_dir: PathLike | None = None,
@@ -70,11 +78,16 @@ def train(
 ) -> TrainResult:
     """Train a classifier on `data` and write it to `out`.
 
-    `settings` are the fields of `Settings`, such as `lr=0.01`; they win over `config`.
+    `settings` are the fields of `Settings`, such as `lr=0.01`; they win over `config`. Gates
+    judge the cross-validated score if `folds` is given, and else the validation score.
     """
     started = time.monotonic()
-    monitor, gates, destination = monitor or Monitor(), Gates(min_accuracy), Destination(Path(out))
-    given = overlay(_configured(config), read_settings(settings))
+    monitor, destination = monitor or Monitor(), Destination(Path(out))
+    given, gates = recipe.gather(config, settings), Gates(min_accuracy, min_class_recall, baseline)
+    if folds is not None:
+        folds = read_value("folds", whole(2, 100), folds)
+        if init or given.keys() & {"time", "patience"}:
+            raise SettingsError("--folds cannot go with --init, --time or --patience.")
     source = open_source(data, labels, monitor.note)
     refuse_inside(data, out, "--out")
     store = open_cache(data, cache, cache_dir, cache_limit, monitor)
@@ -85,19 +98,17 @@ def train(
         earlier = load(init) if init else None
         given = recipe.inherit(given, earlier) if earlier else given
         recipe.check_given(given)
-        family = FAMILIES[given.get("model", Settings.model)]
-        loader = Loader(source, given, family, earlier, monitor)
-        # Refuse a network that cannot work before the long wait for the images.
-        recipe.plan_network(recipe.resolve(given, loader.task, earlier), loader.task, earlier)
-        if isinstance(family, Pretrained) and not earlier:
-            family.tensors(given.get("weights"), monitor.note)
+        loader = Loader(source, given, earlier, monitor)
+        gates.check_classes(loader.classes)
         if earlier and (dropped := sorted({*earlier.classifier.classes} - {*loader.classes})):
             monitor.note(f"Dropping the classes of {init} that {data} lacks: {some_of(dropped)}.")
 
-        examples = loader.examples(store, threads, strict)
-        if gates and not examples.validation:
-            raise SettingsError("A gate needs validation images, and there are none.")
-        fit = Fit(examples, given, Features(store, team, monitor), earlier)
+        examples = loader.examples(store, threads, strict, has_folds=bool(folds))
+        if gates and not (examples.validation or folds):
+            raise SettingsError("A gate needs validation images or --folds.")
+        features = Features(store, team, monitor)
+        folded = cross_validate(examples, given, features, folds) if folds else None
+        fit = Fit(examples, given, features, earlier)
         if unfinished:
             unfinished.restore(fit)
             monitor.note(f"Resuming at {fit.trainer.attempt.fraction:.0%} of the run.")
@@ -110,7 +121,8 @@ def train(
         _run(fit, destination, given, started - (unfinished.seconds if unfinished else 0))
 
         checkpoint, scores = fit.finish()
-        missed = gates.missed(scores) if scores else []
+        judged, images = (folded.scores, examples.pool) if folded else (scores, examples.validation)
+        missed = gates.missed(judged, list(images.paths), threads, monitor) if judged else []
         path = destination.reject(checkpoint) if missed else destination.publish(checkpoint)
         destination.unfinished.unlink(missing_ok=True)
 
@@ -120,9 +132,11 @@ def train(
         images=len(examples.train) + len(examples.validation),
         unreadable=loader.unreadable,
         validation=scores,
+        cross_validation=folded,
         restarts=fit.trainer.attempt.restarts,
         seconds=time.monotonic() - started,
         missed_gates=missed,
+        better_model=_better_model(fit, judged),
     )
 
 
@@ -139,12 +153,14 @@ def open_cache(
     return Cache(Path(folder), limit, monitor.note)
 
 
-def _configured(config: PathLike | Sequence[PathLike]) -> dict[str, Any]:
-    if not config:
-        return {}
-    from imagerec.presets import read_configs
-
-    return read_configs([config] if isinstance(config, str | os.PathLike) else config)
+def _better_model(fit: Fit, scores: Scores | None) -> str | None:
+    """Name a model that suits the data better, after a poor score on what look like photos."""
+    traits, model = fit.examples.train.traits(), fit.settings.model
+    if not scores or scores.balanced_accuracy >= GOOD_SCORE or model in PRETRAINED:
+        return None
+    if np.median(traits["size"].min(axis=1)) >= PHOTO_SIDE:
+        return "dinov2-small"
+    return "cnn" if model == "mlp" and traits["is_colour"].mean() > 0.5 else None
 
 
 def _unfinished(destination: Destination, monitor: Monitor) -> Unfinished | None:

@@ -9,11 +9,10 @@ import imagerec
 from imagerec.cli import options
 from imagerec.cli.console import FAILED, GATE_MISSED, Console, say
 from imagerec.errors import counted
-from imagerec.report.metrics import interval
-from imagerec.report.text import printable, table
+from imagerec.report.text import printable, span, table
 
 if TYPE_CHECKING:
-    from imagerec.api.evaluation import Evaluation
+    from imagerec.report.evaluation import Evaluation
 
 WIDEST_MATRIX = 30  # Classes. With more, the commonest confusions are listed instead.
 
@@ -27,10 +26,13 @@ WIDEST_MATRIX = 30  # Classes. With more, the commonest confusions are listed in
 )
 @click.option("--include-seen", is_flag=True, help="Also score images the model was trained on.")
 @options.gates
+@options.report
+@click.option("--mistakes", metavar="FILE.csv", help="List every misclassified file.")
+@click.option("--markdown", is_flag=True, help="Print a summary in Markdown.")
 @options.threads
 @options.as_json
 @click.pass_context
-def command(context: click.Context, /, as_json: bool, **arguments: Any) -> None:
+def command(context: click.Context, /, as_json: bool, markdown: bool, **arguments: Any) -> None:
     """Score a model on the labelled images in DATA.
 
     Images that the model was trained on are left out, so on its own training folder this scores
@@ -40,11 +42,14 @@ def command(context: click.Context, /, as_json: bool, **arguments: Any) -> None:
     Example:
       imagerec evaluate data/ --min-accuracy 0.8
     """
+    options.refuse_together(json=as_json, markdown=markdown)
     with Console() as console:
         result = imagerec.evaluate(monitor=console, **arguments)
     if as_json:
         say(result.scope)
-    print(json.dumps(_as_object(result)) if as_json else _as_text(result))
+        print(json.dumps(_as_object(result)))
+    else:
+        print(result.markdown() if markdown else _as_text(result))
     for sentence in result.missed_gates:
         say(f"Gate missed: {sentence}")
     if result.unreadable:
@@ -55,10 +60,11 @@ def command(context: click.Context, /, as_json: bool, **arguments: Any) -> None:
 def _as_object(result: "Evaluation") -> dict[str, object]:
     return {
         "accuracy": result.accuracy,
-        "accuracy_interval": interval(result.accuracy, result.images),
+        "accuracy_interval": result.accuracy_interval,
         "balanced_accuracy": result.balanced_accuracy,
         "baseline": result.baseline,
         "loss": result.loss,
+        "calibration_error": result.calibration_error,
         "images": result.images,
         "classes": {name: scores._asdict() for name, scores in result.classes.items()},
         "confusion": result.confusion.tolist(),
@@ -69,17 +75,16 @@ def _as_object(result: "Evaluation") -> dict[str, object]:
 
 
 def _as_text(result: "Evaluation") -> str:
-    low, high = interval(result.accuracy, result.images)
     headline = [
-        ("Accuracy", f"{result.accuracy:.2%}", f"95% interval {low:.1%} to {high:.1%}"),
+        ("Accuracy", f"{result.accuracy:.2%}", f"95% interval {span(result.accuracy_interval)}"),
         ("Balanced accuracy", f"{result.balanced_accuracy:.2%}", ""),
         ("Largest class", f"{result.baseline:.2%}", "the score of always guessing it"),
         ("Loss", f"{result.loss:.4f}", ""),
     ]
-    classes = [("Class", "Precision", "Recall", "F1", "Images")] + [
-        (name, f"{one.precision:.3f}", f"{one.recall:.3f}", f"{one.f1:.3f}", f"{one.support:,}")
-        for name, one in result.classes.items()
-    ]
+    classes = [("Class", "Images", "Precision", "Recall", "F1", "95% interval of recall")]
+    for name, one in result.classes.items():
+        precision, recall, f1 = (f"{score:.3f}" for score in one[:3])
+        classes.append((name, f"{one.support:,}", precision, recall, f1, span(one.recall_interval)))
     parts = [printable(result.scope), table(headline, left=3), table(classes), _confusion(result)]
     return "\n\n".join(parts)
 

@@ -13,7 +13,7 @@ import imagerec
 from imagerec.cli.console import FAILED, INTERRUPTED, WRONG_USAGE, say
 from imagerec.errors import ImagerecError, SettingsError
 
-COMMANDS = ("train", "evaluate", "predict", "cache")
+COMMANDS = ("train", "evaluate", "predict", "check", "explain", "inspect", "export", "cache")
 
 
 class Commands(click.Group):

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeVar
 
 import click
@@ -25,13 +26,46 @@ cache_dir = click.option(
 )
 
 
-def gates(command: Function) -> Function:
-    return click.option(
+config = click.option(
+    "--config", multiple=True, metavar="PRESET|FILE.toml", help="Settings; may be repeated."
+)
+cache = click.option(
+    "--no-cache", "cache", flag_value=False, default=True, help="Neither read nor write the cache."
+)
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def _read_recalls(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> object:
+    return {name or None: least for name, _, least in (one.rpartition("=") for one in values)}
+
+
+gates = _together(
+    click.option(
         "--min-accuracy",
         type=float,
         metavar="X",
         help="Exit 3 below this accuracy (0 to 1), or if guessing one class does as well.",
-    )(command)
+    ),
+    click.option(
+        "--min-class-recall",
+        multiple=True,
+        callback=_read_recalls,
+        metavar="[CLASS=]X",
+        help="Exit 3 if any class, or the named one, has a lower recall; may be repeated.",
+    ),
+    click.option(
+        "--baseline", metavar="OLD.npz", help="Exit 3 if worse than this model by more than chance."
+    ),
+)
+report = _together(
+    click.option("--report", metavar="FILE.html", help="Write a self-contained page."),
+    click.option(
+        "--no-images", "images", flag_value=False, default=True, help="Embed no images in the page."
+    ),
+)
 
 
 def refuse_together(**switches: bool) -> None:

@@ -25,6 +25,15 @@ if TYPE_CHECKING:
 @click.option(
     "--top-k", type=click.IntRange(1), default=1, metavar="K", help="Show the K likeliest classes."
 )
+@click.option(
+    "--min-confidence", type=float, metavar="P", help="Give no label below probability P."
+)
+@click.option(
+    "--sort-into",
+    metavar="DIR",
+    help="Copy each image to DIR/<label>/, or to DIR/unsure/ below --min-confidence (here 0.7).",
+)
+@click.option("--link", is_flag=True, help="Sort symbolic links instead of copies.")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object for each image.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with a header.")
 @options.threads
@@ -81,6 +90,8 @@ def _cells(prediction: "Prediction", as_cell: Callable[[str], str]) -> list[str]
     cells = [as_cell(prediction.path)]
     for label, probability in prediction.top:
         cells += [as_cell(label), f"{probability:.4f}"]
+    if prediction.label is None:
+        cells[1] = ""
     return cells
 
 

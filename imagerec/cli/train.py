@@ -1,37 +1,24 @@
 """`imagerec train`."""
 
 import json
+import shlex
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import imagerec
+from imagerec import extras
 from imagerec.api import DEFAULT_CHECKPOINT
 from imagerec.cli import options
 from imagerec.cli.console import GATE_MISSED, Console, say
-from imagerec.config import DECLARED, LAYERS, SWITCH, flag
+from imagerec.cli.settings import setting_flags
+from imagerec.config import DECLARED, PRETRAINED, flag
 from imagerec.errors import counted
 from imagerec.limits import CACHE_GB
-from imagerec.report.text import printable
+from imagerec.report.text import printable, span
 
 if TYPE_CHECKING:
     from imagerec.api.training import TrainResult
-
-
-def setting_flags(command: options.Function) -> options.Function:
-    """Add a flag for each setting. Values stay text here: the API checks them all alike."""
-    for name, declared in reversed(DECLARED.items()):
-        kind, text = declared.metadata["kind"], declared.metadata["help"]
-        if declared.metadata["adapts"]:
-            text += "  [default: adapts]"
-        elif declared.default is not None:
-            shown = ("on" if declared.default else "off") if kind is SWITCH else declared.default
-            text += f"  [default: {shown}]"
-        if kind is SWITCH:
-            click.option(f"{flag(name)}/{flag('no_' + name)}", default=None, help=text)(command)
-        elif kind is not LAYERS:
-            click.option(flag(name), metavar=kind.metavar, help=text)(command)
-    return command
 
 
 @click.command("train")
@@ -39,24 +26,23 @@ def setting_flags(command: options.Function) -> options.Function:
 @click.option(
     "--out", default=DEFAULT_CHECKPOINT, metavar="FILE", show_default=True, help="The checkpoint."
 )
-@click.option(
-    "--config", multiple=True, metavar="PRESET|FILE.toml", help="Settings; may be repeated."
-)
+@options.config
 @options.labels
-@setting_flags
+@setting_flags(*DECLARED)
+@click.option("--folds", type=int, metavar="K", help="Also give a cross-validated score.")
 @click.option("--init", metavar="FILE", help="Start from this checkpoint's weights.")
 @click.option("--resume", is_flag=True, help="Continue an interrupted run.")
 @click.option("--strict", is_flag=True, help="Stop if any file is unreadable.")
 @options.gates
 @options.threads
-@click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
+@options.cache
 @options.cache_dir
 @click.option(
     "--cache-limit", type=float, metavar="GB", help=f"The cache's size.  [default: {CACHE_GB:g}]"
 )
 @options.as_json
 @click.pass_context
-def command(context: click.Context, /, as_json: bool, no_cache: bool, **arguments: Any) -> None:
+def command(context: click.Context, /, as_json: bool, **arguments: Any) -> None:
     """Train a classifier on the images in DATA.
 
     DATA has a folder for each class, or has train/ with optional val/ and test/. Settings apply in
@@ -67,15 +53,17 @@ def command(context: click.Context, /, as_json: bool, no_cache: bool, **argument
       imagerec train data/ --lr 0.01
     """
     with Console() as console:
-        result = imagerec.train(cache=not no_cache, monitor=console, **arguments)
+        result = imagerec.train(monitor=console, **arguments)
     print(json.dumps(_as_object(result)) if as_json else _as_text(result))
     for sentence in result.missed_gates:
         say(f"Gate missed: {sentence} {arguments['out']} is left as it was.")
+    if result.better_model:
+        say(_advice(result.better_model, arguments), lines=True)
     context.exit(GATE_MISSED if result.missed_gates else 0)
 
 
 def _as_object(result: "TrainResult") -> dict[str, object]:
-    scores = result.validation
+    scores, folds = result.validation, result.cross_validation
     return {
         "checkpoint": str(result.checkpoint),
         "classes": result.classes,
@@ -85,6 +73,9 @@ def _as_object(result: "TrainResult") -> dict[str, object]:
         "val_balanced_accuracy": scores.balanced_accuracy if scores else None,
         "val_baseline": scores.baseline if scores else None,
         "val_images": scores.images if scores else 0,
+        "cv_accuracy": folds and folds.scores.accuracy,
+        "cv_balanced_accuracy": folds and folds.scores.balanced_accuracy,
+        "cv_fold_accuracies": folds and folds.accuracies,
         "restarts": result.restarts,
         "seconds": round(result.seconds, 3),
     }
@@ -102,6 +93,24 @@ def _as_text(result: "TrainResult") -> str:
             f" on {counted(scores.images, 'image')};"
             f" always guessing the largest class scores {scores.baseline:.1%}."
         )
-    else:
+    if folds := result.cross_validation:
+        pooled = folds.scores
+        lines.append(
+            f"Cross-validated accuracy {pooled.accuracy:.1%} (balanced"
+            f" {pooled.balanced_accuracy:.1%}) over {len(folds.accuracies)} folds;"
+            f" 95% interval {span(pooled.accuracy_interval)}."
+        )
+    elif not scores:
         lines.append("No images were held out, so there is no score.")
     return "\n".join([*lines, f"Saved {printable(str(result.checkpoint))}"])
+
+
+def _advice(model: str, arguments: dict[str, Any]) -> str:
+    words = ["imagerec", "train", arguments["data"], "--model", model]
+    for name in ("labels", "group", "out"):
+        if arguments[name] not in (None, DEFAULT_CHECKPOINT):
+            words += [flag(name), arguments[name]]
+    line = shlex.join(words)
+    if model in PRETRAINED and not extras.is_installed("pretrained"):
+        line = f"{extras.install_command('pretrained')} && {line}"
+    return f"These look like photos, on which this should do much better:\n  {printable(line)}"

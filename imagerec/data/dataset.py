@@ -12,7 +12,7 @@ from imagerec.backend import Array
 from imagerec.data.cache import Cache
 from imagerec.data.preprocessing import Preprocessing
 from imagerec.data.sources import Listing
-from imagerec.data.stream import TRAITS, decode_files, record_type
+from imagerec.data.stream import TRAIT_NAMES, TRAITS, decode_files, record_type
 
 # A file this fresh could change again without its coarse timestamps showing it.
 SETTLING_NANOSECONDS = 2 * 10**9
@@ -49,7 +49,7 @@ class Dataset:
         return list(zip(first.paths[clash], second.paths[clash], strict=True))
 
     def traits(self) -> Array:
-        traits: Array = self.records[list(dict(TRAITS))].astype(TRAITS)[self.rows]
+        traits: Array = self.records[TRAIT_NAMES].astype(TRAITS)[self.rows]
         return traits
 
 
@@ -80,13 +80,13 @@ def load(
             progress(done, len(paths))
             yield records
 
-    name = (os.path.realpath(listing.folder), listing.split, preprocessing, fitting)
-    records, rows = cache.table(name, keys, record_type(preprocessing), produce)
+    origin = (os.path.realpath(listing.folder), listing.split, preprocessing)
+    records, rows = cache.table((origin, fitting), keys, record_type(preprocessing), produce)
     readable = np.flatnonzero(rows >= 0)
     hashes = records["hash"][rows[readable]]
     paths = np.array(listing.paths, object)[readable]
     dataset = Dataset(
-        name, records, rows[readable], paths, labels[readable], hashes, groups[readable]
+        origin, records, rows[readable], paths, labels[readable], hashes, groups[readable]
     )
     return dataset[np.lexsort((dataset.hashes, dataset.labels))], faults
 

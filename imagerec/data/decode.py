@@ -18,17 +18,18 @@ class Picture(NamedTuple):
     pixels: Array  # (height, width, 1 or 3), upright, at the file's depth.
     opacity: Array | None  # (height, width, 1), from 0 to 1; None if all is opaque.
     hash: int  # Of the content, whatever the file's name, metadata or the size asked for.
+    size: tuple[int, int]  # The width and height before any reduction.
 
 
 def decode(path: str, least_side: int) -> Picture:
     """Read a picture, which may be reduced as long as both sides keep `least_side` pixels."""
     format, data = _read_file(path)
-    identity = None
+    original = None
     try:
         if format == "PNG":
             pixels = readers.read_png(data)
         elif format == "JPEG":
-            pixels, identity = readers.read_jpeg(data, least_side)
+            pixels, original = readers.read_jpeg(data, least_side)
         elif format == "TIFF":
             from imagerec.data.tiff import read_tiff
 
@@ -41,7 +42,7 @@ def decode(path: str, least_side: int) -> Picture:
         raise
     except Exception as error:  # Each library has exceptions of its own for damaged files.
         raise Unreadable(f"a truncated or damaged {format} ({str(error).strip()})") from None
-    return _canonical(pixels, identity)
+    return _canonical(pixels, original)
 
 
 def _read_file(path: str) -> tuple[str, bytes]:
@@ -63,7 +64,7 @@ def _read_file(path: str) -> tuple[str, bytes]:
     return format, data
 
 
-def _canonical(pixels: Array, identity: bytes | None) -> Picture:
+def _canonical(pixels: Array, original: readers.Original | None) -> Picture:
     """Drop what holds nothing: full opacity, equal channels, and 16 bits that repeat 8."""
     if pixels.dtype != np.uint8:
         if pixels.dtype.kind not in "uif" or not np.isfinite(pixels).all():
@@ -87,7 +88,9 @@ def _canonical(pixels: Array, identity: bytes | None) -> Picture:
         if red == green == blue and (pixels[..., :1] == pixels).all():
             pixels = pixels[..., :1]
     pixels = np.ascontiguousarray(pixels)
-    digest = xxh3_64_intdigest(identity) if identity else xxh3_64_intdigest(pixels.data, width)
+    if original:
+        return Picture(pixels, None, xxh3_64_intdigest(original.content), original.size)
+    digest = xxh3_64_intdigest(pixels.data, width)
     if opacity is not None:
         digest = xxh3_64_intdigest(opacity.tobytes(), digest)
-    return Picture(pixels, opacity, digest)
+    return Picture(pixels, opacity, digest, (width, height))

@@ -30,9 +30,9 @@ def group_keys(listing: Listing, rule: str | None, note: Note) -> Array:
 
 def _group_names(listing: Listing, rule: str) -> list[str]:
     if rule == "subfolder":
-        depth = 0 if listing.columns else 1  # Without a labels file, the first folder is the class.
-        below = (path[len(listing.folder) :].lstrip(os.sep).split(os.sep) for path in listing.paths)
-        return [parts[depth] if len(parts) > depth + 1 else "" for parts in below]
+        homes = listing.homes or [listing.folder] * len(listing.paths)
+        below = map(str.removeprefix, listing.paths, homes)
+        return [os.path.dirname(path).lstrip(os.sep).partition(os.sep)[0] for path in below]
     if rule.startswith("column:"):
         from imagerec.data.spreadsheet import heading
 

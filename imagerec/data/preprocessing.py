@@ -59,7 +59,7 @@ class Preprocessing:
         return max(self.width, self.height) * 3 // 2
 
     def __call__(self, picture: Picture) -> Array:
-        pixels, opacity, _ = picture
+        pixels, opacity = picture.pixels, picture.opacity
         if pixels.dtype != np.uint8:
             low, high = self._range(pixels)
             pixels = (np.subtract(pixels, low, dtype=np.float32)) * (255 / (high - low))

@@ -8,7 +8,7 @@ import logging
 import re
 import struct
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -19,6 +19,7 @@ from imagerec.limits import MAX_PIXELS
 
 LARGE_JPEG = 512 * 512  # Pixels above which a JPEG is decoded at reduced size.
 ORIENTATION_TAG = 274
+_SIDEWAYS = (5, 6, 7, 8)
 
 # Pillow's classes are called directly, since the format is known and the limit is ours.
 _PILLOW_CLASSES = {
@@ -43,6 +44,13 @@ for _library in ("imagecodecs", "tifffile", "PIL"):  # They log remarks on files
     logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
+class Original(NamedTuple):
+    """What identifies a picture that was decoded at reduced size."""
+
+    content: bytes
+    size: tuple[int, int]
+
+
 def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise Unreadable(f"{width}×{height} pixels is over the limit of {MAX_PIXELS:,}; shrink it")
@@ -54,7 +62,7 @@ def upright(pixels: Array, orientation: object) -> Array:
         pixels = pixels[:, :, None]
     if orientation == 1:
         return pixels
-    if orientation in (5, 6, 7, 8):
+    if orientation in _SIDEWAYS:
         pixels = pixels.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):
         pixels = pixels[:, ::-1]
@@ -71,8 +79,8 @@ def read_png(data: bytes) -> Array:
     return upright(pixels, _orientation(_open("PNG", data)) if has_metadata else 1)
 
 
-def read_jpeg(data: bytes, least_side: int) -> tuple[Array, bytes | None]:
-    """Return the pixels and, for a large file, bytes that identify them at any reduced size."""
+def read_jpeg(data: bytes, least_side: int) -> tuple[Array, Original | None]:
+    """Return the pixels and, for a large file, what they were reduced from."""
     if (plain := _PLAIN_JPEG.match(data)) and data.endswith(_END_OF_JPEG):
         height, width = struct.unpack(">HH", plain[1])
         if width * height <= LARGE_JPEG:  # Pillow's parsing would take 3x the decoding.
@@ -87,9 +95,11 @@ def read_jpeg(data: bytes, least_side: int) -> tuple[Array, bytes | None]:
         raise Unreadable("a truncated JPEG")
     if image.width * image.height <= LARGE_JPEG:
         return _pixels(image), None
-    identity = repr((image.size, image.quantization, _orientation(image))).encode()
+    orientation = _orientation(image)
+    content = repr((image.size, image.quantization, orientation)).encode() + data[start:end]
+    original = Original(content, image.size[::-1] if orientation in _SIDEWAYS else image.size)
     image.draft(None, (least_side, least_side))
-    return _pixels(image), identity + data[start:end]
+    return _pixels(image), original
 
 
 def read_pnm(data: bytes) -> Array:

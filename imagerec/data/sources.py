@@ -33,6 +33,7 @@ class Listing:
     split: str
     paths: list[str] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
+    homes: list[str] = field(default_factory=list)  # The class folders, if labels come from them.
     columns: dict[str, list[str]] = field(default_factory=dict)
 
 
@@ -45,6 +46,33 @@ class Source(ABC):
     @abstractmethod
     def listing(self, split: str) -> Listing:
         """List one split, and read nothing of the others."""
+
+
+class Pooled(Source):
+    """All splits of a source as one."""
+
+    def __init__(self, source: Source) -> None:
+        self.root, self.splits = source.root, ["train"]
+        self.parts = [
+            split for split in dict.fromkeys(SPLIT_NAMES.values()) if split in source.splits
+        ]
+        self.split_of: dict[str, str] = {}
+        self._listing = Listing(source.root, "all")
+        for part in map(source.listing, self.parts):
+            self._listing.paths += part.paths
+            self._listing.labels += part.labels
+            self._listing.homes += part.homes
+            for name, values in part.columns.items():
+                self._listing.columns.setdefault(name, []).extend(values)
+            self.split_of |= dict.fromkeys(part.paths, part.split)
+
+    def listing(self, split: str) -> Listing:
+        return self._listing
+
+
+def relative_to(root: str, path: str) -> str:
+    """Name a listed file without saying where the data folder is."""
+    return os.path.relpath(path, root).replace(os.sep, "/")
 
 
 def label_numbers(listing: Listing, classes: list[str]) -> Array:
@@ -101,6 +129,7 @@ class ClassFolders(Source):
             paths = list(images_under(folder.path, avoid))
             listing.paths += paths
             listing.labels += [class_name(folder.name)] * len(paths)
+            listing.homes += [folder.path] * len(paths)
             if not paths:
                 self.note(f"{folder.path} holds no images, so it is not a class.")
         loose = [file.name for file in files if is_meant_as_image(file)]

@@ -15,9 +15,16 @@ from imagerec.data.workers import map_chunks
 
 CHUNK_BYTES = 1 << 21
 
-# What fitting the preprocessing needs to know of each source image. `kind` is NumPy's letter for
+# What is known of each image as its file holds it. `kind` is NumPy's letter for
 # values of over 8 bits, with the least and greatest of them; it is empty for 8-bit images.
-TRAITS = [("is_colour", "?"), ("kind", "S1"), ("low", "f4"), ("high", "f4")]
+TRAITS: list[Any] = [
+    ("size", "u4", 2),
+    ("is_colour", "?"),
+    ("kind", "S1"),
+    ("low", "f4"),
+    ("high", "f4"),
+]
+TRAIT_NAMES = [name for name, *_ in TRAITS]
 
 
 class Decoded(NamedTuple):
@@ -32,11 +39,17 @@ def record_type(preprocessing: Preprocessing) -> np.dtype[Any]:
     return np.dtype([("key", "u8"), ("hash", "u8"), *TRAITS, pixels], align=True)
 
 
-def traits(picture: Picture) -> tuple[bool, str, float, float]:
+def traits(picture: Picture) -> tuple[tuple[int, int], bool, str, float, float]:
     pixels = picture.pixels
     if pixels.dtype == np.uint8:
-        return pixels.shape[2] == 3, "", 0, 0
-    return pixels.shape[2] == 3, pixels.dtype.kind, float(pixels.min()), float(pixels.max())
+        return picture.size, pixels.shape[2] == 3, "", 0, 0
+    return (
+        picture.size,
+        pixels.shape[2] == 3,
+        pixels.dtype.kind,
+        float(pixels.min()),
+        float(pixels.max()),
+    )
 
 
 def decode_files(
@@ -82,5 +95,5 @@ def _decode_chunk(paths: Sequence[str], preprocessing: Preprocessing, fitting: b
             facts.append((picture.hash, *traits(picture)))
             faults.append(None)
     records = records[: len(facts)]
-    records[["hash", *dict(TRAITS)]] = facts
+    records[["hash", *TRAIT_NAMES]] = facts
     return Decoded(records, faults)

@@ -41,7 +41,7 @@ def typical_size(pictures: list[Picture], least_side: int, most_side: int) -> tu
     """Return the median width and height, scaled to an area between those of the two squares."""
     if not pictures:
         return most_side, most_side
-    height, width = np.median([picture.pixels.shape[:2] for picture in pictures], axis=0)
+    width, height = np.median([picture.size for picture in pictures], axis=0)
     side = math.sqrt(width * height)
     scale = min(max(side, least_side), most_side) / side
     return min(MAX_SIDE, max(1, round(width * scale))), min(MAX_SIDE, max(1, round(height * scale)))

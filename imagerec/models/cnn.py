@@ -6,7 +6,14 @@ from typing import Any
 from imagerec.backend import Array, Random, xp
 from imagerec.config import Settings, refuse_unused
 from imagerec.models.components import whitening
-from imagerec.models.family import Design, Family, Task, fit_standardisation, power_of_two
+from imagerec.models.family import (
+    Design,
+    Family,
+    Task,
+    epochs_for,
+    fit_standardisation,
+    power_of_two,
+)
 from imagerec.nn.activations import Dropout, Relu
 from imagerec.nn.combinators import Frozen, Residual, chain
 from imagerec.nn.convolution import Conv, patches
@@ -18,7 +25,7 @@ from imagerec.nn.network import Network
 from imagerec.nn.normalisation import BatchNorm, Standardise
 from imagerec.nn.pooling import GlobalPool, MaxPool
 
-PATCH_COMPONENTS = 24
+_PATCHES = [(3, 1, 12), (4, 2, 24), (6, 4, 24)]  # Size, stride and components of the first layer.
 LONG_RUN_EPOCHS = 6  # From here on a network would learn its images by heart, unless they move.
 
 
@@ -27,9 +34,11 @@ class Cnn(Family):
 
     def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
         if "layers" in given:
-            refuse_unused(given, ["width", "depth", "dropout"], "layers describes the network")
+            refuse_unused(
+                given, ["width", "depth", "fine_patches", "dropout"], "layers describes the network"
+            )
         area = task.shape[0] * task.shape[1]
-        epochs = given.get("epochs", max(2, min(80, round(4 * (50_000 / task.images) ** 0.7))))
+        epochs = epochs_for(given, 4 * (50_000 / task.images) ** 0.7, 2, 80)
         is_long = epochs >= LONG_RUN_EPOCHS or "time" in given
         batch_size = given.get("batch_size", power_of_two(task.images / 12, 32, 256))
         optimizer = given.get("optimizer", "muon")
@@ -44,7 +53,10 @@ class Cnn(Family):
             "label_smoothing": 0.2,
             "epochs": epochs,
             "batch_size": batch_size,
-            "shard_size": min(power_of_two(2**17 / area, 8, 64), max(8, batch_size // 2)),
+            "shard_size": min(
+                power_of_two(2 ** (15 if given.get("fine_patches") else 17) / area, 8, 64),
+                max(8, batch_size // 2),
+            ),
             "shift": 0.07 if is_long else 0.0,
             "zoom": 0.3 if is_long and area > 40 * 40 else 0.0,
         }
@@ -60,7 +72,7 @@ class Cnn(Family):
                 lambda _, sample, __: fit_standardisation(standardise, sample),
             )
 
-        stem = _patch_layer(task)
+        stem = _patch_layer(task, settings.fine_patches)
         layers = [Frozen([standardise, Planes(), stem, Relu()])]
         layers += _stages([side // stem.stride for side in task.shape[:2]], settings)
         layers += [GlobalPool(), *([Dropout(settings.dropout)] if settings.dropout else [])]
@@ -73,12 +85,12 @@ class Cnn(Family):
         return Design([*layers, Dense(len(task.classes))], prepare)
 
 
-def _patch_layer(task: Task) -> Conv:
+def _patch_layer(task: Task, is_fine: bool) -> Conv:
     """Large images take longer strides, since their single pixels say less."""
     height, width, channels = task.shape
     side = min(height, width)
-    size, stride = (3, 1) if side < 24 else (4, 2) if side < 160 else (6, 4)
-    return Conv(2 * min(PATCH_COMPONENTS, size * size * channels), size, stride, 1, bias=True)
+    size, stride, components = _PATCHES[max(0, (side >= 24) + (side >= 160) - is_fine)]
+    return Conv(2 * min(components, size * size * channels), size, stride, 1, bias=True)
 
 
 def _whiten_patches(stem: Conv, planes: Array, random: Random) -> None:

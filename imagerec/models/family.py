@@ -45,6 +45,12 @@ class Family(ABC):
     def design(self, task: Task, settings: Settings) -> Design: ...
 
 
+def epochs_for(given: dict[str, Any], usual: float, least: int, most: int) -> int:
+    """Return the given number of epochs, or else the usual one, within limits, times the effort."""
+    epochs: int = given.get("epochs", round(max(least, min(most, usual)) * given.get("effort", 1)))
+    return max(1, epochs)
+
+
 def power_of_two(value: float, least: int, most: int) -> int:
     """Round down to a power of two within limits."""
     return max(least, min(most, 2 ** int(value).bit_length() >> 1))

@@ -7,7 +7,14 @@ from imagerec.backend import Array, Random
 from imagerec.config import Settings, refuse_unused
 from imagerec.errors import SettingsError
 from imagerec.models.components import whitening
-from imagerec.models.family import Design, Family, Task, fit_standardisation, power_of_two
+from imagerec.models.family import (
+    Design,
+    Family,
+    Task,
+    epochs_for,
+    fit_standardisation,
+    power_of_two,
+)
 from imagerec.nn.activations import Dropout, Relu, Sigmoid, Tanh
 from imagerec.nn.combinators import Frozen, chain
 from imagerec.nn.dense import Dense
@@ -38,13 +45,13 @@ class Mlp(Family):
         batch_size = given.get("batch_size", power_of_two(task.images / 24, 32, 1024))
         is_sgd, is_small = given.get("optimizer") == "sgd", task.images < 20_000
         return {
-            "hidden": (384, 256),
+            "hidden": (512, 128),
             "pca": pca,
             "whiten": 0.0 if is_small else 0.3,  # The minor components of few images are noise.
             "dropout": 0.2 if is_small and given.get("hidden") != () else 0.0,
             "batch_size": batch_size,
             "shard_size": max(256, min(512, batch_size // 2)),
-            "epochs": max(3, min(100, round(7 * (60_000 / task.images) ** 0.3))),
+            "epochs": epochs_for(given, 6 * (60_000 / task.images) ** 0.35, 3, 100),
             "lr": 0.1 if is_sgd else 0.003 if not pca else 0.01 if is_small else 0.02,
             "weight_decay": 0.005 if is_sgd else 0.3,
         }

@@ -1,6 +1,5 @@
 """What the pretrained models share: published weights, and a head on their features."""
 
-import importlib.util
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -10,7 +9,8 @@ from typing import Any
 from imagerec.backend import Array, Random, xp
 from imagerec.config import Settings, refuse_unused
 from imagerec.errors import ImagerecError, SettingsError
-from imagerec.models.family import Design, Family, Task, power_of_two
+from imagerec.extras import require
+from imagerec.models.family import Design, Family, Task, epochs_for, power_of_two
 from imagerec.nn.activations import Dropout
 from imagerec.nn.dense import Dense
 from imagerec.nn.layer import Layer
@@ -19,13 +19,8 @@ from imagerec.nn.normalisation import Standardise
 from imagerec.nn.parameters import Parameter, Shape, fixed
 
 WEIGHTS_FILE = "model.safetensors"
-INSTALL = "pip install huggingface_hub safetensors"
 # All three networks were trained on inputs scaled by ImageNet's channel statistics.
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-
-
-def has_extra() -> bool:
-    return all(map(importlib.util.find_spec, ("huggingface_hub", "safetensors")))
 
 
 class Tensors:
@@ -89,7 +84,7 @@ class Pretrained(Family):
             return {
                 "lr": 0.1 if given.get("optimizer") == "sgd" else 0.001,
                 "weight_decay": 0.005 if given.get("optimizer") == "sgd" else 0.05,
-                "epochs": max(2, min(30, round(10 * (1000 / task.images) ** 0.5))),
+                "epochs": epochs_for(given, 10 * (1000 / task.images) ** 0.5, 2, 30),
                 "batch_size": 32,
                 "shard_size": 16,
                 "zoom": 0.3,
@@ -98,7 +93,7 @@ class Pretrained(Family):
         batch_size = given.get("batch_size", power_of_two(task.images / 8, 32, 512))
         return {
             "lr": 0.003,
-            "epochs": max(10, min(300, round(400 * batch_size / task.images))),
+            "epochs": epochs_for(given, 400 * batch_size / task.images, 10, 300),
             "batch_size": batch_size,
         }
 
@@ -122,8 +117,7 @@ class Pretrained(Family):
 
     def tensors(self, weights: str | None, note: Callable[[str], None]) -> Tensors:
         """Find the weights, and download them if need be."""
-        if not has_extra():
-            raise ImagerecError(f"Pretrained models need the extra 'pretrained': {INSTALL}")
+        require("pretrained", "A pretrained model")
         if weights is None:
             path = self._from_hub(note).resolve()
             return Tensors(path, "Delete that file to have it downloaded again.")

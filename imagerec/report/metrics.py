@@ -9,12 +9,16 @@ import numpy as np
 
 from imagerec.backend import Array
 
+CALIBRATION_BANDS = 15
+
 
 class ClassScores(NamedTuple):
     precision: float
     recall: float
     f1: float
     support: int
+    precision_interval: tuple[float, float]
+    recall_interval: tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,10 @@ class Scores:
         return float((self.labels == self.predicted).mean())
 
     @property
+    def accuracy_interval(self) -> tuple[float, float]:
+        return interval(int((self.labels == self.predicted).sum()), self.images)
+
+    @property
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that have images."""
         recalls = [scores.recall for scores in self.classes.values() if scores.support]
@@ -53,6 +61,23 @@ class Scores:
     @property
     def loss(self) -> float:
         return float(-self.log_likelihoods.mean())
+
+    @property
+    def calibration(self) -> tuple[Array, Array, Array]:
+        """Mean confidence, accuracy and image count, for each filled band of confidence."""
+        bands = (self.confidences * CALIBRATION_BANDS).astype(int).clip(max=CALIBRATION_BANDS - 1)
+        counts = np.bincount(bands)
+        stated, right = (
+            np.bincount(bands, weights)[counts > 0] / counts[counts > 0]
+            for weights in (self.confidences, self.labels == self.predicted)
+        )
+        return stated, right, counts[counts > 0]
+
+    @property
+    def calibration_error(self) -> float:
+        """The expected gap between the stated probability and the share that is right."""
+        stated, right, counts = self.calibration
+        return float(np.average(np.abs(stated - right), weights=counts))
 
     @property
     def confusion(self) -> Array:
@@ -72,6 +97,8 @@ class Scores:
                 recall=right / max(support, 1),
                 f1=2 * right / max(guessed + support, 1),
                 support=support,
+                precision_interval=interval(right, guessed),
+                recall_interval=interval(right, support),
             )
             for name, right, guessed, support in zip(self.class_names, *counts, strict=True)
         }
@@ -92,11 +119,11 @@ def summarise(labels: Array, log_probabilities: Array) -> tuple[Array, Array, Ar
     return log_probabilities.argmax(axis=1), log_likelihoods, np.exp(log_probabilities.max(axis=1))
 
 
-def interval(share: float, count: int) -> tuple[float, float]:
-    """Return Wilson's 95% confidence interval for a share observed among `count` trials."""
+def interval(successes: int, count: int) -> tuple[float, float]:
+    """Return Wilson's 95% confidence interval for the share of successes."""
     if not count:
         return 0.0, 1.0
-    spread = 1.959964**2 / count
+    share, spread = successes / count, 1.959964**2 / count
     centre = (share + spread / 2) / (1 + spread)
     half = math.sqrt(spread * share * (1 - share) + spread**2 / 4) / (1 + spread)
     return max(0.0, centre - half), min(1.0, centre + half)

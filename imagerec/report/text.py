@@ -20,6 +20,10 @@ def csv_cell(text: str) -> str:
     return f"'{text}" if is_formula and not re.fullmatch(r"[+-][\d.]+", text) else text
 
 
+def span(ends: tuple[float, float]) -> str:
+    return f"{ends[0]:.1%} to {ends[1]:.1%}"
+
+
 def table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
     """Align the first `left` columns to the left and the others to the right."""
     cells = [[printable(str(cell)) for cell in row] for row in rows]

@@ -1,0 +1,43 @@
+"""Cross-validation: a prediction for each image, by a model that did not train on it."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from imagerec.api.examples import Examples
+from imagerec.api.fitting import Fit
+from imagerec.api.inputs import Features
+from imagerec.config import Settings
+from imagerec.data.split import assign_folds, unit_ranks
+from imagerec.errors import ImagerecError
+from imagerec.report.metrics import Scores, summarise
+
+
+class CrossValidation(NamedTuple):
+    scores: Scores  # In the order of the examples' pool.
+    accuracies: list[float]  # Of each fold.
+
+
+def cross_validate(
+    examples: Examples, given: dict[str, Any], features: Features, count: int
+) -> CrossValidation:
+    """Split the whole pool into `count` folds. Copies and groups stay within one."""
+    pool = examples.pool
+    ranks = unit_ranks(pool.hashes, pool.groups, given.get("seed", Settings.seed))
+    if (units := len(np.unique(ranks))) < count:
+        raise ImagerecError(f"{count} folds need as many distinct images or groups, not {units}.")
+    folds = assign_folds(ranks, pool.labels, count)
+    parts, accuracies = [], []
+    for fold in range(count):
+        held = folds == fold
+        fit = Fit(replace(examples, train=pool[~held], validation=pool[held]), given, features)
+        for progress in fit.trainer.run():
+            if progress.restart:
+                features.monitor.note(progress.restart)
+            features.monitor.progress("Cross-validating", fold + progress.fraction, count)
+        parts.append(summarise(pool.labels[held], fit.calibrate()))
+        accuracies.append(float((parts[-1][0] == pool.labels[held]).mean()))
+    in_pool_order = folds.argsort(kind="stable").argsort()
+    outcomes = (np.concatenate(column)[in_pool_order] for column in zip(*parts, strict=True))
+    return CrossValidation(Scores(examples.classes, pool.labels, *outcomes), accuracies)

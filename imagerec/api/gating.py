@@ -1,0 +1,82 @@
+"""The gates that a user asked for, which `train` and `evaluate` apply alike."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from imagerec.api import PathLike
+from imagerec.api.inference import classify, load
+from imagerec.api.monitor import Monitor
+from imagerec.checkpoint import Checkpoint
+from imagerec.config import PROPORTION, read_value
+from imagerec.data.walk import class_name
+from imagerec.errors import SettingsError, counted, suggestion
+from imagerec.report import gates
+from imagerec.report.metrics import Scores
+
+Recalls = float | Mapping[str | None, float]  # For all classes, or by name with None for the rest.
+
+
+class Gates:
+    def __init__(
+        self,
+        min_accuracy: float | None,
+        min_class_recall: Recalls | None,
+        baseline: PathLike | Checkpoint | None,
+    ) -> None:
+        self.accuracy = None
+        if min_accuracy is not None:
+            self.accuracy = read_value("min_accuracy", PROPORTION, min_accuracy)
+        recalls = min_class_recall
+        by_name = recalls if isinstance(recalls, Mapping) else {None: recalls}
+        self.recalls = {
+            name and class_name(name): read_value("min_class_recall", PROPORTION, least)
+            for name, least in by_name.items()
+            if least is not None
+        }
+        self.baseline = None if baseline is None else load(baseline)
+
+    def __bool__(self) -> bool:
+        return self.accuracy is not None or bool(self.recalls) or self.baseline is not None
+
+    def check_classes(self, classes: Sequence[str]) -> None:
+        for name in self.recalls:
+            if name is not None and name not in classes:
+                choices = suggestion(name, classes)
+                raise SettingsError(f"--min-class-recall names no class: '{name}'. {choices}")
+
+    def missed(
+        self, scores: Scores, paths: Sequence[str], threads: int | None, monitor: Monitor
+    ) -> list[str]:
+        """Return a sentence for each miss. `paths` are the scored images."""
+        missed = [] if self.accuracy is None else gates.accuracy_gate(scores, self.accuracy)
+        least = {
+            name: self.recalls.get(name, self.recalls.get(None)) for name in scores.class_names
+        }
+        missed += gates.recall_gate(scores, {k: v for k, v in least.items() if v is not None})
+        if self.baseline:
+            missed += _against(self.baseline, scores, paths, threads, monitor)
+        return missed
+
+
+def _against(
+    old: Checkpoint, scores: Scores, paths: Sequence[str], threads: int | None, monitor: Monitor
+) -> list[str]:
+    progress = partial(monitor.progress, "Evaluating the baseline")
+    parts = [
+        (batch.places, batch.hashes, batch.log_probabilities.argmax(axis=1))
+        for batch in classify(old, paths, threads, progress)
+    ]
+    places, hashes, predicted = map(np.concatenate, zip(*parts, strict=True))
+    is_new = ~np.isin(hashes, old.train_hashes)
+    places, predicted = places[is_new], predicted[is_new]
+    labels = scores.labels[places]
+    old_right = np.array(old.classifier.classes)[predicted] == np.array(scores.class_names)[labels]
+    new_right = scores.predicted[places] == labels
+    if len(places):
+        monitor.note(
+            f"On {counted(len(places), 'image')} new to both, the baseline scores"
+            f" {old_right.mean():.2%} and this model {new_right.mean():.2%}."
+        )
+    return gates.baseline_gate(scores.class_names, labels, new_right, old_right)

@@ -1,0 +1,57 @@
+"""Writes the HTML pages, with thumbnails of the files that they name."""
+
+import os
+from contextlib import suppress
+from typing import Any
+
+from imagerec.api import PathLike
+from imagerec.api.monitor import Monitor
+from imagerec.backend import Array
+from imagerec.checkpoint import Checkpoint
+from imagerec.data.formats import Unreadable
+from imagerec.data.preprocessing import Preprocessing
+from imagerec.data.preview import preview
+from imagerec.report.audit import Audit
+from imagerec.report.evaluation import Evaluation
+from imagerec.storage import write_text
+
+THUMBNAIL_SIDE = 128
+
+
+def write_evaluation_page(
+    path: PathLike, result: Evaluation, model: Checkpoint, images: bool, monitor: Monitor
+) -> None:
+    from imagerec.report import figures
+
+    context = {"result": result, "model": model, "figures": figures}
+    _write(
+        path, "evaluation", result.root, model.preprocessing if images else None, monitor, context
+    )
+
+
+def write_audit_page(
+    path: PathLike, audit: Audit, data: PathLike, rules: Preprocessing | None, monitor: Monitor
+) -> None:
+    _write(path, "audit", data, rules, monitor, {"audit": audit})
+
+
+def _write(
+    path: PathLike,
+    template: str,
+    root: PathLike,
+    rules: Preprocessing | None,
+    monitor: Monitor,
+    context: dict[str, Any],
+) -> None:
+    """Without `rules` for reading them, the page shows no images."""
+    from imagerec.report.html import render
+
+    def thumbnail(relative: str) -> Array | None:
+        with suppress(Unreadable):  # The file went away after it was scored.
+            return preview(os.path.join(root, relative), rules, THUMBNAIL_SIDE) if rules else None
+        return None
+
+    name = os.path.basename(os.path.abspath(root))
+    write_text(path, render(template, thumbnail, data_name=name, **context))
+    privacy = ", which embeds images from the data; --no-images leaves them out" if rules else ""
+    monitor.note(f"Wrote {path}{privacy}.")

@@ -1,0 +1,30 @@
+"""`imagerec explain`."""
+
+from typing import Any
+
+import click
+
+import imagerec
+from imagerec.cli import options
+from imagerec.cli.console import say
+from imagerec.report.text import printable
+
+
+@click.command("explain")
+@click.argument("image")
+@options.checkpoint
+@click.option(
+    "--out", default="explanation.png", metavar="FILE.png", show_default=True, help="The picture."
+)
+@click.option("--label", metavar="CLASS", help="The class to explain.  [default: the predicted]")
+@options.threads
+def command(**arguments: Any) -> None:
+    """Draw a heat map of the parts of IMAGE that drove the answer.
+
+    \b
+    Example:
+      imagerec explain img.png --out why.png
+    """
+    label, probability, _ = imagerec.explain(**arguments)
+    print(printable(arguments["image"]), printable(label), f"{probability:.4f}", sep="\t")
+    say(f"Wrote {arguments['out']}.")

@@ -1,0 +1,28 @@
+"""Flags for the declared settings. Values stay text here: the API checks them all alike."""
+
+from collections.abc import Callable
+
+import click
+
+from imagerec.cli.options import Function
+from imagerec.config import DECLARED, LAYERS, SWITCH, flag
+
+
+def setting_flags(*names: str) -> Callable[[Function], Function]:
+    def decorate(command: Function) -> Function:
+        for name in reversed(names):
+            declared = DECLARED[name]
+            kind, text = declared.metadata["kind"], declared.metadata["help"]
+            if declared.metadata["adapts"]:
+                text += "  [default: adapts]"
+            elif kind is SWITCH:
+                text += f"  [default: {'on' if declared.default else 'off'}]"
+            elif declared.default is not None:
+                text += f"  [default: {declared.default}]"
+            if kind is SWITCH:
+                click.option(f"{flag(name)}/{flag('no_' + name)}", default=None, help=text)(command)
+            elif kind is not LAYERS:
+                click.option(flag(name), metavar=kind.metavar, help=text)(command)
+        return command
+
+    return decorate

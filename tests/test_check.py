@@ -1,0 +1,69 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+from helpers import photo, save, write_classes
+from PIL import Image
+
+import imagerec
+
+
+def scene(random):
+    coarse = Image.fromarray(random.integers(0, 256, (5, 6, 3), np.uint8))
+    return np.asarray(coarse.resize((120, 100), Image.Resampling.BICUBIC))
+
+
+def test_every_kind_of_fault_is_found_and_nothing_changes(project, run):
+    Path("data/train/dog/0-000.png").rename("data/train/cat/wrong.png")
+    shutil.copy("data/train/fox/0-000.png", "data/test/fox/leak.png")
+    save("data/train/cat/blank.png", np.full((12, 12), 7, np.uint8))
+    save("data/train/fox/wide.png", photo())
+    Path("data/test/cat/empty.jpg").touch()
+    before = {path: path.stat().st_mtime_ns for path in Path("data").rglob("*")}
+
+    audit = json.loads(run("check", "data", "--json").stdout)
+    assert audit["counts"]["train"] == {"cat": 32, "dog": 29, "fox": 31}
+    assert audit["unreadable"] == {"test/cat/empty.jpg": "the file is empty"}
+    assert audit["odd_sizes"] == {"train/fox/wide.png": [40, 24]}
+    assert audit["blank"] == ["train/cat/blank.png"]
+    assert [one["paths"] for one in audit["leaks"]] == [
+        ["test/fox/leak.png", "train/fox/0-000.png"]
+    ]
+    first = audit["suspects"][0]
+    assert (first["path"], first["predicted"]) == ("train/cat/wrong.png", "dog")
+    assert "train/cat/wrong.png: cat, but looks like dog" in run("check", "data").stdout
+    assert before == {path: path.stat().st_mtime_ns for path in Path("data").rglob("*")}
+
+
+def test_clean_data_has_no_findings(project):
+    audit = imagerec.check("data")
+    assert not (audit.duplicates or audit.suspects or audit.blank or audit.odd_sizes)
+
+
+def test_resized_and_recompressed_copies_are_found(monkeypatch):
+    monkeypatch.setattr("imagerec.data.duplicates.LEAF", 16)
+    random = np.random.default_rng(0)
+    for n in range(150):
+        save(f"data/{n % 2}/{n}.png", pixels := scene(random))
+        if n < 20:
+            Image.fromarray(pixels).resize((60, 50)).save(f"data/0/{n}-copy.jpg", quality=70)
+    audit = imagerec.check("data", epochs=1)
+    expected = [{f"{n % 2}/{n}.png", f"0/{n}-copy.jpg"} for n in range(20)]
+    assert sorted(map(sorted, expected)) == [one.paths for one in sorted(audit.duplicates)]
+    assert len(audit.conflicts) == 10
+
+
+def test_shots_from_a_fixed_camera_are_not_copies():
+    random = np.random.default_rng(0)
+    stage = scene(random)
+    for n in range(30):
+        shot = stage.copy()
+        shot[n // 6 * 20 :][:8, n % 6 * 20 :][:, :8] //= 2
+        save(f"data/{n % 2}/{n}.png", shot)
+    assert imagerec.check("data", epochs=1).duplicates == []
+
+
+def test_too_few_images_to_judge_labels():
+    write_classes("data", 1)
+    assert imagerec.check("data").cv_accuracy is None

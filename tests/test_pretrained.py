@@ -1,0 +1,126 @@
+import json
+import shutil
+from pathlib import Path
+
+import huggingface_hub
+import numpy as np
+import pytest
+from helpers import CLASSES, Notes, save, write_classes
+from numpy.testing import assert_allclose
+from tiny_backbones import FAMILIES, make_weights, reference_features
+
+import imagerec
+from imagerec import ImagerecError, SettingsError
+from imagerec.api import inputs
+from imagerec.models.dino import bicubic
+from imagerec.nn.combinators import chain
+from imagerec.nn.layer import Run
+
+IMAGES = np.random.default_rng(0).integers(0, 256, (2, 42, 56, 3), np.uint8)
+
+
+@pytest.fixture(autouse=True)
+def _data():
+    write_classes("data", 10)
+
+
+def features(path="model.npz"):
+    classifier = imagerec.load(path).classifier
+    is_frozen = len(classifier.network.layers) == 3
+    return chain(classifier.network.layers[: 1 if is_frozen else -1], IMAGES, Run())[0]
+
+
+@pytest.mark.parametrize("model", FAMILIES)
+def test_frozen_features_match_a_plain_implementation(backbone, model, tmp_path):
+    imagerec.train("data", **backbone(model), weight_decay=1, epochs=1)
+    shutil.rmtree(model)  # The checkpoint holds everything.
+    expected = reference_features(FAMILIES[model], make_weights(FAMILIES[model]), IMAGES)
+    assert_allclose(features(), expected, atol=2e-4 * np.abs(expected).max())
+    assert tmp_path.name not in json.dumps(imagerec.load("model.npz").settings)
+
+
+def test_bicubic_resampling_by_hand():
+    assert_allclose(bicubic(3, 3), np.eye(3), atol=1e-12)
+    assert_allclose(bicubic(4, 2)[0], [0.5, 0.59375, -0.09375, 0])
+
+
+@pytest.mark.parametrize("stages", [1, 4])
+def test_fine_tuning_changes_the_chosen_stages_alone(backbone, stages):
+    settings = backbone("resnet18") | {"fine_tune": True, "stages": stages}
+    assert imagerec.train("data", **settings, lr=0.01, epochs=15).val_accuracy == 1
+    trained = [
+        one for one in imagerec.load("model.npz").classifier.network.trained if one.value.ndim == 4
+    ]
+    assert len(trained) == {1: 3, 4: 14}[stages]
+    published = make_weights(FAMILIES["resnet18"])["layer4.0.downsample.0.weight"]
+    assert np.corrcoef(trained[-1].stored().ravel(), published.ravel())[0, 1] > 0.8
+    assert (trained[-1].stored() != published).all()
+
+
+def test_features_are_computed_once(backbone, monkeypatch):
+    counts, compute = [], inputs.mean_output
+    monkeypatch.setattr(
+        inputs, "mean_output", lambda *a: counts.append(len(a[1][0])) or compute(*a)
+    )
+    settings = backbone("resnet18")
+    assert imagerec.train("data", **settings).val_accuracy == 1
+    imagerec.train("data", **settings, seed=1, epochs=2, folds=2)
+    assert sum(counts) == 30
+    write_classes("data", (0, 0, 0, 4), (*CLASSES, "owl"), seed=1)
+    imagerec.train("data", init="model.npz", epochs=2)
+    assert sum(counts) == 34
+
+
+def test_bad_weights_get_a_fix(backbone):
+    settings, wrong = backbone("resnet18"), backbone("resnet50")["weights"]
+    Path("cut.safetensors").write_bytes(Path("resnet18/model.safetensors").read_bytes()[:-99])
+    for weights, message in [
+        (wrong, r"conv1.weight has shape \(4, 3, 7, 7\), not \(8, 3, 7, 7\)"),
+        (backbone("dinov2-small")["weights"], "no array conv1.weight"),
+        ("cut.safetensors", "not a whole safetensors file"),
+        ("nowhere", "does not exist"),
+    ]:
+        with pytest.raises(ImagerecError, match=f"{message}.*--weights takes"):
+            imagerec.train("data", **settings | {"weights": weights})
+
+
+def test_download_and_its_failure(backbone, monkeypatch):
+    def refuse(*_):
+        raise ConnectionError("Name or service not known")
+
+    settings = backbone("resnet18") | {"weights": None, "epochs": 1}
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
+    with pytest.raises(ImagerecError, match=r"Cannot download tiny/basic.*--weights"):
+        imagerec.train("data", **settings)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda _, name: f"resnet18/{name}")
+    imagerec.train("data", **settings, monitor=(notes := Notes()))
+    assert "Downloading tiny/basic" in notes.text
+
+
+def test_only_training_needs_the_extra(backbone, monkeypatch):
+    imagerec.train("data", **backbone("resnet18"), epochs=1)
+    monkeypatch.setattr("imagerec.extras.find_spec", lambda _: None)
+    assert len(list(imagerec.predict("data"))) == 30
+    with pytest.raises(ImagerecError, match="pip install huggingface_hub safetensors"):
+        imagerec.train("data", model="resnet18")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"model": "dinov2-small", "size": 100}, "multiple of 14"),
+        ({"model": "dinov2-small", "fine_tune": True}, "--fine-tune would have no effect"),
+        ({"model": "resnet18", "stages": 1}, "--fine-tune is not set"),
+    ],
+)
+def test_settings_that_do_not_fit(settings, message):
+    with pytest.raises(SettingsError, match=message):
+        imagerec.train("data", **settings)
+
+
+def test_a_poor_score_on_photos_ends_with_a_better_command(run):
+    assert "--model" not in run("train", "data").stderr
+    for n, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (60, 70, 90, 3), "u1")):
+        save(f"my photos/{n % 3}/{n}.jpg", pixels)
+    advice = run("train", "my photos", "--epochs", 2).stderr
+    assert advice.endswith("  imagerec train 'my photos' --model dinov2-small\n")
