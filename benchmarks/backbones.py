@@ -14,8 +14,9 @@ from torch_backbones import as_batch, published
 
 from imagerec.api import recipe
 from imagerec.machine import Team
-from imagerec.models.classifier import Classifier, mean_output
+from imagerec.models.classifier import Classifier
 from imagerec.models.family import Task
+from imagerec.models.model import mean_output
 
 IMAGES, TORCH_BATCH = 64, 16
 warnings.simplefilter("ignore")

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -72,13 +73,16 @@ def main(description, benchmarks):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("names", nargs="*", help=", ".join(benchmarks))
     parser.add_argument("--data", type=Path, required=True, help="see docs/benchmarks.md")
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep each model")
     arguments = parser.parse_args()
-    data = arguments.data.resolve()
+    data, keep = arguments.data.resolve(), arguments.keep and arguments.keep.resolve()
     os.environ.setdefault("HF_HOME", str(Path.home() / ".cache/huggingface"))
     for name in arguments.names or benchmarks:
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
             os.environ["XDG_CACHE_HOME"] = folder
             benchmarks[name](data)
+            for model in Path().glob("*.npz") if keep else []:
+                shutil.copy(model, keep / f"{name}-{model.name}")
             os.chdir(HERE)
     sys.exit(bool(_missed))

@@ -14,7 +14,7 @@ from imagerec.api import recipe
 from imagerec.machine import Team
 from imagerec.models.family import Task
 from imagerec.nn.description import type_name
-from imagerec.training.loop import Trainer
+from imagerec.training.loop import Stage, Trainer
 from imagerec.training.objectives import Classification
 
 STEPS = 6
@@ -64,7 +64,7 @@ def compare(side, batch_size, target, _):
         objective = Classification(
             network.layers, lambda rows, *_: images[rows], labels, 10, settings
         )
-        progress = Trainer(network, objective, settings, team).run()
+        progress = Trainer(network, [Stage(objective)], settings, team).run()
         ours, float32, bf16 = best_seconds(
             lambda: [next(progress) for _ in range(STEPS)],
             partial(torch_steps, False),

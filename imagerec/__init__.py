@@ -8,15 +8,19 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # `x as x` marks each name as exported.
     from imagerec.api.checking import check as check
+    from imagerec.api.embedding import embed as embed
     from imagerec.api.evaluation import evaluate as evaluate
     from imagerec.api.explaining import explain as explain
     from imagerec.api.exporting import export as export
+    from imagerec.api.generating import evaluate_generator as evaluate_generator
+    from imagerec.api.generating import sample as sample
     from imagerec.api.inference import load as load
     from imagerec.api.inspecting import draw_filters as draw_filters
     from imagerec.api.inspecting import inspect as inspect
     from imagerec.api.monitor import Monitor as Monitor
     from imagerec.api.prediction import Prediction as Prediction
     from imagerec.api.prediction import predict as predict
+    from imagerec.api.pretraining import pretrain as pretrain
     from imagerec.api.training import TrainResult as TrainResult
     from imagerec.api.training import train as train
     from imagerec.checkpoint import Checkpoint as Checkpoint
@@ -29,13 +33,16 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "api.checking": ("check",),
+    "api.embedding": ("embed",),
     "api.evaluation": ("evaluate",),
     "api.explaining": ("explain",),
     "api.exporting": ("export",),
+    "api.generating": ("evaluate_generator", "sample"),
     "api.inference": ("load",),
     "api.inspecting": ("draw_filters", "inspect"),
     "api.monitor": ("Monitor",),
     "api.prediction": ("Prediction", "predict"),
+    "api.pretraining": ("pretrain",),
     "api.training": ("TrainResult", "train"),
     "checkpoint": ("Checkpoint",),
     "errors": ("ImagerecError", "SettingsError"),

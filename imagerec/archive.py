@@ -26,7 +26,7 @@ def write_archive(
     np.savez(file, allow_pickle=False, metadata=text, **arrays)
 
 
-def read_archive(path: Path, kind: str) -> tuple[Metadata, dict[str, Array]]:
+def read_archive(path: Path, *kinds: str) -> tuple[Metadata, dict[str, Array]]:
     foreign = ImagerecError(f"{path} is not an imagerec checkpoint. 'imagerec train' writes one.")
     try:
         with open(path, "rb") as file:
@@ -57,8 +57,8 @@ def read_archive(path: Path, kind: str) -> tuple[Metadata, dict[str, Array]]:
             f"{path} has format version {metadata.get('version')}, newer than the"
             f" {FORMAT_VERSION} that this imagerec reads. Upgrade imagerec."
         )
-    if metadata.get("kind") != kind:
-        raise ImagerecError(f"{path} is of the kind '{metadata.get('kind')}', not '{kind}'.")
+    if metadata.get("kind") not in kinds:
+        raise ImagerecError(f"{path} is of the kind '{metadata.get('kind')}', not '{kinds[0]}'.")
     return metadata, arrays
 
 

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as xp
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:  # numpy.random takes 10 ms to import, and prediction draws nothing.
-    from numpy.random import Generator
+if TYPE_CHECKING:
+    from numpy.random import Generator as Random
+else:  # numpy.random takes 10 ms to import, and prediction draws nothing.
+    Random = Any
 
 Array: TypeAlias = NDArray[Any]
-Random: TypeAlias = "Generator"
 
 __all__ = ["Array", "Random", "random_stream", "xp"]
 

@@ -13,6 +13,9 @@ from imagerec.limits import MAX_SIDE
 
 RESNETS = ("resnet18", "resnet50")
 PRETRAINED = (*RESNETS, "dinov2-small")
+CLASSIFIERS = ("mlp", "cnn", *PRETRAINED)
+MACHINES = ("rbm", "gaussian-rbm", "spike-slab-rbm", "subspace-rbm", "dbn")
+METHODS = ("autoencoder", *MACHINES, "dbm", "vae", "draw")
 
 
 class Kind(NamedTuple):
@@ -107,9 +110,14 @@ def setting(
 class Settings:
     """Everything that decides what a run learns."""
 
-    model: str = setting("mlp", choice("mlp", "cnn", *PRETRAINED), "The kind of network.")
+    model: str = setting("mlp", choice(*CLASSIFIERS), "The kind of network.", models=CLASSIFIERS)
+    method: str | None = setting(None, choice(*METHODS), "The kind of model.", models=METHODS)
     hidden: tuple[int, ...] = setting(
-        (256, 256), WIDTHS, "Widths of the hidden layers, or none.", adapts=True, models=("mlp",)
+        (256, 256),
+        WIDTHS,
+        "Widths of the hidden layers, or none.",
+        adapts=True,
+        models=("mlp", *METHODS),
     )
     activation: str = setting(
         "relu", choice("relu", "sigmoid", "tanh"), "The hidden units' function.", models=("mlp",)
@@ -133,7 +141,10 @@ class Settings:
     )
     depth: int = setting(0, whole(0, 64), "Residual blocks added to each stage.", models=("cnn",))
     fine_patches: bool = setting(
-        False, SWITCH, "Halve the first layer's stride: more accurate, but slower.", models=("cnn",)
+        False,
+        SWITCH,
+        "Halve the first layer's stride, down to 1: more accurate, but slower.",
+        models=("cnn",),
     )
     layers: list[dict[str, Any]] | None = setting(
         None, LAYERS, "The network, layer by layer (TOML only).", models=("cnn",)
@@ -150,7 +161,31 @@ class Settings:
     stages: int = setting(
         2, whole(1, 4), "Stages to fine-tune; 4 trains everything.", models=RESNETS
     )
-    dropout: float = setting(0.0, FRACTION, "Share of units dropped in training.", adapts=True)
+    code: int = setting(
+        30,
+        whole(1),
+        "Numbers in the code; for draw, in each step.",
+        adapts=True,
+        models=("autoencoder", "vae", "draw"),
+    )
+    sampler: str = setting(
+        "cd",
+        choice("cd", "pcd", "perturb-and-map"),
+        "Where the model's samples come from.",
+        adapts=True,
+        models=MACHINES,
+    )
+    steps: int = setting(
+        1,
+        whole(1, 1000),
+        "Sampling steps for each update, or draw's glimpses.",
+        adapts=True,
+        models=(*MACHINES, "dbm", "draw"),
+    )
+    attention: bool = setting(True, SWITCH, "Read and write through a window.", models=("draw",))
+    dropout: float = setting(
+        0.0, FRACTION, "Share of units dropped in training.", adapts=True, models=CLASSIFIERS
+    )
 
     size: tuple[int, int] | None = setting(None, SIZE, "Input size in pixels.", adapts=True)
     color: str | None = setting(None, choice("grey", "rgb"), "Colour mode.", adapts=True)
@@ -167,7 +202,7 @@ class Settings:
         None,
         TEXT,
         "Keeps related images on one side of the split: 'subfolder', 'column:NAME' of the "
-        "labels file, or a regular expression to find in the file name.",
+        "labels file, a regular expression to find in the file name, or 'none'.",
     )
 
     optimizer: str = setting(
@@ -196,9 +231,11 @@ class Settings:
         256, whole(1), "Images in the part of a batch that one core takes.", adapts=True
     )
     label_smoothing: float = setting(
-        0.1, FRACTION, "Share of a label spread over all classes.", adapts=True
+        0.1, FRACTION, "Share of a label spread over all classes.", adapts=True, models=CLASSIFIERS
     )
-    balance: bool = setting(True, SWITCH, "Treat rare classes as no less likely than common ones.")
+    balance: bool = setting(
+        True, SWITCH, "Treat rare classes as no less likely than common ones.", models=CLASSIFIERS
+    )
     max_restarts: int = setting(5, whole(0, 100), "Fresh starts allowed after a run diverges.")
     seed: int = setting(0, whole(0, 2**63 - 1), "Seeds the split, the weights and the batches.")
 
@@ -209,12 +246,25 @@ class Settings:
     zoom: float = setting(
         0.0, FRACTION, "Largest share of the side that a random zoom cuts away.", adapts=True
     )
-    cutout: float = setting(0.0, FRACTION, "Side of a randomly hidden box, as a share of the side.")
+    cutout: float = setting(
+        0.0, FRACTION, "Side of a randomly hidden box, as a share of the side.", adapts=True
+    )
     brightness: float = setting(0.0, FRACTION, "Largest random change in brightness, as a share.")
+
+    @property
+    def kind(self) -> str:
+        return self.method or self.model
 
 
 DECLARED = {declared.name: declared for declared in fields(Settings)}
 _LENGTHS = ("epochs", "effort", "time")
+
+
+def settings_of(*kinds: str) -> list[str]:
+    """Name the settings that apply to any of these models or methods."""
+    return [
+        name for name, one in DECLARED.items() if set(kinds) & set(one.metadata["models"] or kinds)
+    ]
 
 
 def flag(name: str) -> str:

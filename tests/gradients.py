@@ -11,6 +11,8 @@ def random_network(layers, shape, seed=0):
     """Build a float64 network in which no parameter has a special value such as 0 or 1."""
     random = np.random.default_rng(seed)
     network = Network(layers, shape)
+    for layer in layers:
+        layer.mean_image = np.full(shape[-1], 0.5)  # Generative layers start from this.
     network.initialise(random, np.float64)
     for parameter in network.parameters:
         is_positive = parameter.name.endswith(("running_var", "deviation"))
@@ -32,7 +34,7 @@ def assert_slope(loss, array, gradient, random):
 
 def check_parameters(network, loss, gradient, random):
     for parameter in network.trained:
-        if parameter.role != Role.STATISTIC:
+        if parameter.role < Role.STATISTIC:
             assert_slope(loss, parameter.value, gradient[parameter.span], random)
 
 

@@ -66,12 +66,28 @@ def test_predict_answers_standard_input_as_it_comes(project):
     assert process.returncode == 0
 
 
-def test_a_closed_pipe_is_quiet(project):
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        ("predict data", 0),
+        ("evaluate data --min-class-recall 1 --split train --baseline peeked.npz", 3),
+    ],
+)
+def test_a_closed_pipe_is_quiet_and_keeps_the_status(project, run, arguments, status):
+    run("train", "data", "--val-fraction", 0, "--epochs", 1, "--out", "peeked.npz")
     read, write = os.pipe()
     os.close(read)
-    done = subprocess.run([*COMMAND, "predict", "data"], stdout=write, stderr=subprocess.PIPE)
+    done = subprocess.run([*COMMAND, *arguments.split()], stdout=write, stderr=subprocess.PIPE)
     os.close(write)
-    assert (done.returncode, done.stderr) == (0, b"")
+    assert done.returncode == status
+    assert b"pipe" not in done.stderr.lower()
+
+
+def test_a_folder_without_images_does_not_stop_predict(project, run):
+    Path("empty").mkdir()
+    result = run("predict", "empty", IMAGE, status=1)
+    assert result.stdout.startswith(IMAGE)
+    assert "empty: a folder that holds no images" in result.stderr
 
 
 def test_names_stay_text(run):

@@ -48,11 +48,11 @@ def test_winograd_matches_the_naive_loop(height, width, batch, longest_tile):
 @pytest.mark.parametrize("training", [True, False])
 @pytest.mark.parametrize(("shape", "batch"), [((17, 19), 1), ((7, 5), 9), ((67, 40), 1)])
 def test_winograd_gradients(shape, batch, training, monkeypatch):
-    monkeypatch.delattr(Conv, "_by_patches")
+    monkeypatch.delattr(Conv, "_by_windows")
     check_gradients([Planes(), Conv(5, bias=True)], (*shape, 8), batch, training)
 
 
-@pytest.mark.parametrize(("longest_tile", "tolerance"), [(6, 1e-5), (8, 1e-4)])
+@pytest.mark.parametrize(("longest_tile", "tolerance"), [(6, 1e-5), (7, 5e-5), (8, 1e-4)])
 def test_winograd_rounding_in_float32(longest_tile, tolerance):
     random = np.random.default_rng(0)
     x, weight = random.random((24, 24, 2, 32)), random.normal(size=(3, 3, 32, 8))

@@ -203,3 +203,38 @@ def test_a_spreadsheet_trains_the_same_model_as_folders():
     assert "no label in labels.csv: flat/extra.png" in notes.text
     evaluation = imagerec.evaluate("flat", labels="labels.csv")
     assert (evaluation.split, evaluation.images) == ("test", 6)
+
+
+@pytest.mark.parametrize(
+    "names", [("training_set", "test_set"), ("seg_train/seg_train", "TestData")]
+)
+def test_splits_under_other_usual_names(names):
+    write_classes(f"data/{names[0]}", 2)
+    write_classes(f"data/{names[1]}", 1)
+    assert (counts()["cat"], counts(split="test")["cat"]) == (2, 1)
+
+
+@pytest.mark.parametrize("splits", [["train"], ["train", "test"]])
+def test_a_class_called_train_inside_splits(splits):
+    for seed, split in enumerate(splits):
+        write_classes(f"data/{split}", 5, ("bus", "train"), seed)
+    imagerec.train("data")
+    assert imagerec.evaluate("data").balanced_accuracy == 1
+
+
+def test_an_unlabelled_test_folder_is_passed_over():
+    write_classes("data/train", 5)
+    write_classes("data/val", 2, seed=1)
+    save("data/test/a.png", photo())
+    imagerec.train("data", epochs=1)
+    assert imagerec.evaluate("data").split == "validation"
+    assert imagerec.check("data", epochs=1).images == 21
+
+
+def test_a_spreadsheet_without_splits_respects_split_folders_and_the_models_spelling():
+    paths = write_classes("data/train", 4) + write_classes("data/test", 2, seed=1)
+    rows = [f"{path},{path.parent.name}" for path in paths]
+    Path("labels.csv").write_text("\n".join(["path,label", *rows]))
+    assert imagerec.train("data", labels="labels.csv", epochs=1).images == 12
+    Path("labels.csv").write_text("\n".join(["path,label", *rows]).replace(",cat", ",CAT"))
+    assert imagerec.evaluate("data", labels="labels.csv").classes["cat"].support == 2

@@ -172,12 +172,12 @@ def test_resize_rules():
 
 
 def test_large_jpeg_is_reduced_but_keeps_its_hash():
-    save("a.jpg", photo(800, 1200))
-    save("captioned.jpg", photo(800, 1200), comment="metadata is not content")
+    save("a.jpg", photo(960, 1200))
+    save("captioned.jpg", photo(960, 1200), comment="metadata is not content", progressive=True)
     small, whole = decode("a.jpg", 48), decode("a.jpg", 4000)
-    assert (small.pixels.shape, whole.pixels.shape) == ((100, 150, 3), (800, 1200, 3))
+    assert (small.pixels.shape, whole.pixels.shape) == ((120, 150, 3), (960, 1200, 3))
     assert small.hash == whole.hash == decode("captioned.jpg", 48).hash
-    assert small.hash != decode(str(save("other.jpg", photo(800, 1200)[::-1])), 48).hash
+    assert small.hash != decode(str(save("other.jpg", photo(960, 1200)[::-1])), 48).hash
     assert error(RGB(small), RGB(whole)) < 1
 
 
@@ -227,3 +227,16 @@ def test_too_many_pixels_are_refused_from_the_header():
     Path("a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + chunk)
     with pytest.raises(Unreadable, match="over the limit"):
         decode("a.png", 99)
+
+
+def test_pages_of_a_scan_are_not_channels():
+    save("a.tif", photo()[..., 0], save_all=True, append_images=[Image.fromarray(photo()[..., 1])])
+    with pytest.raises(Unreadable, match="stack of 2 planes"):
+        decode("a.tif", 99)
+
+
+def test_a_dark_picture_with_a_transparent_corner_stays_dark():
+    rgba = np.dstack([photo() // 6, np.full((24, 40), 255, np.uint8)])
+    rgba[0, 0, 3] = 0
+    pixels = read(save("a.png", rgba), Preprocessing(40, 24, 3, background="black"))
+    assert_array_equal(pixels[1:], rgba[1:, :, :3])

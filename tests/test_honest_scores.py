@@ -156,3 +156,20 @@ def test_cross_validation_is_not_fooled_by_shots_of_one_specimen():
     )
     assert (grouped.scores.images, len(grouped.accuracies)) == (120, 4)
     assert grouped.scores.accuracy < 0.75 < 0.9 < leaky.scores.accuracy
+
+
+@given(st.integers(0, 20))
+def test_a_dominant_group_is_not_held_out(seed):
+    groups = np.repeat([1, 2, 3, 4], [57, 3, 57, 3])
+    assert held(range(120), groups > 2, groups, seed=seed).sum() == 6
+
+
+def test_evaluate_leaves_out_new_shots_of_trained_specimens():
+    for part in range(3):
+        write_classes("data/train", 3, seed=part)
+    for part in (0, 1, 7):
+        for path in write_classes("data/test", 2, seed=10 + part):
+            path.rename(path.with_name(f"{part}-{path.name}"))
+    imagerec.train("data", group=r"^\d+", val_fraction=0, folds=3, epochs=1)
+    evaluation = imagerec.evaluate("data")
+    assert (evaluation.images, evaluation.excluded) == (6, 12)

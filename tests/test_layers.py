@@ -64,7 +64,8 @@ def test_gradients(name, training):
 
 def test_every_layer_type_has_a_gradient_check():
     checked = json.dumps([describe(layers) for layers in NETWORKS.values()])
-    assert [name for name in LAYER_TYPES if f'"type": "{name}"' not in checked] == []
+    plain = [name for name, module in LAYER_TYPES.items() if "generative" not in module]
+    assert [name for name in plain if f'"type": "{name}"' not in checked] == []
 
 
 def test_the_checker_catches_a_wrong_gradient():

@@ -168,3 +168,20 @@ def test_damaged_and_foreign_files_are_refused(project):
         Path("bad.npz").write_bytes(content)
         with pytest.raises(ImagerecError, match=message):
             imagerec.load("bad.npz")
+
+
+def test_resuming_keeps_gates_and_never_falls_back_to_default_settings(project):
+    with pytest.raises(ImagerecError, match="leave out --resume"):
+        imagerec.train("data", resume=True)
+    interrupt(**SETTINGS, min_accuracy=0.9)
+    with pytest.raises(ImagerecError, match="started with --min-accuracy"):
+        imagerec.train("data", resume=True)
+
+
+def test_a_spent_time_budget_or_a_foreign_out_replaces_nothing(project):
+    Path("notes.txt").write_text("mine")
+    with pytest.raises(ImagerecError, match="no checkpoint"):
+        imagerec.train("data", "notes.txt")
+    with pytest.raises(ImagerecError, match="leaves nothing of --time"):
+        imagerec.train("data", time=1e-3)
+    assert not Path("model.prev.npz").exists()

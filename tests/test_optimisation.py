@@ -16,7 +16,7 @@ from imagerec.nn.losses import cross_entropy
 from imagerec.nn.optimizers import AdamW, Muon, RunningMean, Sgd, orthogonalise
 from imagerec.training.calibration import fit_temperature
 from imagerec.training.guard import Guard
-from imagerec.training.objectives import Classification
+from imagerec.training.objectives import Classification, Consistency
 from imagerec.training.optimizer import rate_share
 from imagerec.training.shards import Shards
 
@@ -137,3 +137,18 @@ def test_temperature_is_recovered(random):
     labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
     assert fit_temperature(logits * 3, labels) == pytest.approx(3, rel=0.05)
     assert fit_temperature(logits[:10] * 3, labels[:10]) == 1
+
+
+def test_consistency_value_and_gradient(random):
+    network = random_network([Dense(2)], (2,))
+    network.layers[0].weight.value[...] = 3 * np.eye(2)
+    network.layers[0].bias.value[...] = 0
+    plain, distorted = np.array([[2.0, 0], [0, 2], [0.1, 0]]), random.normal(size=(3, 2))
+    settings = Settings(label_smoothing=0, balance=False)
+    known = Classification(network.layers, lambda *_: np.zeros((1, 2)), np.array([1]), 2, settings)
+    objective = Consistency(known, plain.__getitem__, lambda rows, *_: distorted[rows], 3)
+    loss = objective(np.arange(3), 0, run := Run(gradient=np.zeros(network.size)))
+    # The third guess is unsure, so it adds nothing.
+    guessed = cross_entropy(3 * distorted[:2], np.eye(2))[0]
+    assert loss == pytest.approx(math.log(2) + guessed * 2 / 3)
+    check_parameters(network, lambda: objective(np.arange(3), 0, Run()), run.gradient, random)

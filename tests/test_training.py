@@ -160,5 +160,20 @@ def test_faults_in_a_settings_file(text, message):
 @pytest.mark.parametrize("preset", presets())
 def test_presets_train(preset):
     write_classes("data", 5, side=32)
-    assert read_configs([preset]) == read_configs([REPOSITORY / "configs" / f"{preset}.toml"])
-    assert imagerec.train("data", config=preset, epochs=2).restarts == 0
+    settings = read_configs([preset])
+    assert settings == read_configs([REPOSITORY / "configs" / f"{preset}.toml"])
+    job = imagerec.pretrain if "method" in settings else imagerec.train
+    assert job("data", config=preset, epochs=2).restarts == 0
+
+
+@pytest.mark.parametrize(
+    ("counts", "settings"),
+    [
+        ((5, 5), {"epochs": 1, "lr": 1e30}),
+        ((140, 20), {"hidden": [16, 16], "batch_size": 8, "epochs": 2, "lr": 3}),
+    ],
+)
+def test_the_guard_judges_the_final_weights_of_a_short_run(counts, settings):
+    write_classes("data", counts, CLASSES[:2])
+    result = imagerec.train("data", **settings)
+    assert (result.restarts, result.validation.balanced_accuracy) == (1, 1)

@@ -5,3 +5,4 @@ from typing import TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
 DEFAULT_CHECKPOINT = "model.npz"
+DEFAULT_GENERATOR = "pre.npz"

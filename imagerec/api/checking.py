@@ -13,8 +13,7 @@ from imagerec.api.examples import Examples, Loader
 from imagerec.api.folds import cross_validate
 from imagerec.api.inputs import Features
 from imagerec.api.monitor import Monitor
-from imagerec.api.outputs import output_path
-from imagerec.api.pages import write_audit_page
+from imagerec.api.pages import page_path, write_audit_page
 from imagerec.api.training import open_cache
 from imagerec.backend import Array
 from imagerec.config import refuse_unused
@@ -23,7 +22,6 @@ from imagerec.data.duplicates import near_duplicates
 from imagerec.data.sources import Pooled, open_source, relative_to
 from imagerec.data.split import unit_ranks
 from imagerec.errors import ImagerecError
-from imagerec.extras import require
 from imagerec.machine import Team
 from imagerec.report.audit import Audit, Copies, Suspect
 
@@ -49,9 +47,7 @@ def check(
     monitor, given = monitor or Monitor(), recipe.gather(config, settings)
     recipe.check_given(given)
     refuse_unused(given, ["time", "patience", "val_fraction"], "labels are cross-validated")
-    if report:
-        require("report", "--report")
-        report = output_path(report, ".html", "--report", data)
+    report = page_path(report, images, data)
     source = Pooled(open_source(data, labels, monitor.note))
     short = partial(relative_to, os.fspath(data))
 

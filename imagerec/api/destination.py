@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -28,6 +29,8 @@ class Destination:
             try:
                 if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
                     raise OSError(0, "it is not a writable file")
+                if path.exists() and path.suffix != ".npz" and not zipfile.is_zipfile(path):
+                    raise OSError(0, "it exists and is no checkpoint")
                 path.parent.mkdir(parents=True, exist_ok=True)
                 held.enter_context(hold_lock(path.with_name(f".{path.name}.lock")))
             except TimeoutError:
@@ -58,11 +61,13 @@ class Destination:
                     self.write(self.previous, lambda copy: shutil.copyfileobj(old, copy))
 
         self.write(self.path, write_and_keep_old)
+        self.unfinished.unlink(missing_ok=True)
         return self.path
 
     def reject(self, checkpoint: Checkpoint) -> Path:
         """Keep a model that missed a gate, out of the way of whatever reads `path`."""
         self.write(path := self._sibling("rejected"), checkpoint.write)
+        self.unfinished.unlink(missing_ok=True)
         return path
 
     def set_unfinished_aside(self) -> Path:

@@ -1,21 +1,20 @@
 """`evaluate`: an honest score on labelled images."""
 
 import os
-from functools import partial
 
 import numpy as np
 
 from imagerec.api import DEFAULT_CHECKPOINT, PathLike
 from imagerec.api.gating import Gates, Recalls
-from imagerec.api.inference import classify, load
+from imagerec.api.inference import load, log_probabilities
 from imagerec.api.monitor import Monitor
 from imagerec.api.outputs import output_path
-from imagerec.api.pages import write_evaluation_page
-from imagerec.backend import Array
+from imagerec.api.pages import page_path, write_evaluation_page
+from imagerec.api.unseen import Unseen
 from imagerec.checkpoint import Checkpoint
+from imagerec.data.groups import group_keys
 from imagerec.data.sources import SPLIT_NAMES, Listing, Source, label_numbers, open_source
-from imagerec.errors import ImagerecError, SettingsError, counted, suggestion
-from imagerec.extras import require
+from imagerec.errors import ImagerecError, SettingsError, suggestion
 from imagerec.report.evaluation import Evaluation
 from imagerec.report.metrics import summarise
 from imagerec.storage import write_text
@@ -38,9 +37,9 @@ def evaluate(
     monitor: Monitor | None = None,
 ) -> Evaluation:
     """Score a model on `data`, leaving out the images it was trained on unless `include_seen`."""
-    if report:
-        require("report", "--report")
-        report = output_path(report, ".html", "--report", data)
+    report = page_path(report, images, data)
+    if baseline and include_seen:
+        raise SettingsError("--baseline compares on unseen images, so --include-seen cannot apply.")
     mistakes = mistakes and output_path(mistakes, ".csv", "--mistakes", data, labels)
     monitor, model = monitor or Monitor(), load(checkpoint)
     gates, classes = Gates(min_accuracy, min_class_recall, baseline), model.classifier.classes
@@ -65,43 +64,25 @@ def _score(
     monitor: Monitor,
 ) -> Evaluation:
     truth = label_numbers(listing, model.classifier.classes)
-    seen = set() if include_seen else set(model.train_hashes.tolist())
-
-    def is_excluded(hashes: Array) -> Array:
-        return np.array([one in seen for one in hashes.tolist()], bool)
-
-    unreadable, parts = {}, []
-    progress = partial(monitor.progress, "Evaluating")
-    for batch in classify(model, listing.paths, threads, progress, is_excluded):
-        for path, fault in zip(batch.paths, batch.faults, strict=True):
-            if fault:
-                unreadable[path] = fault
-                monitor.unreadable(path, fault)
-        outcome = summarise(truth[batch.places], batch.log_probabilities)
-        parts.append((batch.places, batch.hashes, *outcome))
-    places, hashes, *outcomes = map(np.concatenate, zip(*parts, strict=True))
-    kept = ~is_excluded(hashes)
-    if not len(places):
-        raise ImagerecError(f"No image in {listing.folder} could be read.")
-    if not kept.any():
-        raise ImagerecError(
-            f"The model was trained on all {counted(len(places), 'image')} in {listing.folder},"
-            " so they cannot show how it does on new ones. Evaluate on other images, or pass"
-            " --include-seen for the training score."
-        )
-
-    predicted, log_likelihoods, confidences = (outcome[kept] for outcome in outcomes)
+    groups = group_keys(listing, model.settings.get("group"), lambda _: None, required=False)
+    unseen = Unseen(model, listing.folder, include_seen, monitor, groups)
+    parts = [
+        (run.places, *summarise(truth[run.places], run.outputs))
+        for run in unseen.apply(log_probabilities(model), listing.paths, threads)
+    ]
+    places, predicted, log_likelihoods, confidences = map(np.concatenate, zip(*parts, strict=True))
+    unseen.require_some(len(places))
     return Evaluation(
         model.classifier.classes,
-        truth[places[kept]],
+        truth[places],
         predicted,
         log_likelihoods,
         confidences,
-        split=_split_name(listing, model, hashes, include_seen),
+        split=unseen.split_name(listing.split),
         root=root,
-        paths=[listing.paths[place] for place in places[kept].tolist()],
-        excluded=int((~kept).sum()),
-        unreadable=unreadable,
+        paths=[listing.paths[place] for place in places.tolist()],
+        excluded=unseen.excluded,
+        unreadable=unseen.unreadable,
         missed_gates=[],
     )
 
@@ -113,15 +94,3 @@ def _choose_split(source: Source, wanted: str | None) -> Listing:
         if split in source.splits and (listing := source.listing(split)).paths:
             return listing
     raise ImagerecError(f"{source.root} has no {wanted or 'labelled'} images.")
-
-
-def _split_name(listing: Listing, model: Checkpoint, hashes: Array, include_seen: bool) -> str:
-    split = listing.split
-    overlaps = np.isin(hashes, model.train_hashes).any()
-    if overlaps and include_seen:
-        return "training"
-    if split == "train":  # The data is unsplit, but the folder may itself be a split.
-        split = SPLIT_NAMES.get(os.path.basename(os.path.abspath(listing.folder)).lower(), split)
-    if split != "train":
-        return split
-    return "held-out" if overlaps and np.isin(hashes, model.val_hashes).any() else "all"

@@ -1,6 +1,6 @@
 """From a data folder to training and validation images, with a word on all that is left out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,11 +16,11 @@ from imagerec.data.cache import Cache
 from imagerec.data.dataset import Dataset
 from imagerec.data.groups import group_keys
 from imagerec.data.preprocessing import Preprocessing
-from imagerec.data.sources import LAYOUT, Listing, Source, label_numbers
+from imagerec.data.sources import LAYOUT, Listing, Source, Unlabelled, label_numbers
 from imagerec.data.walk import natural_order
 from imagerec.errors import ImagerecError, counted, some_of
 from imagerec.limits import MAX_UNREADABLE_SHARE
-from imagerec.models.catalogue import FAMILIES
+from imagerec.models.catalogue import family_of
 from imagerec.models.family import Family, Task
 from imagerec.models.pretrained import Pretrained
 
@@ -35,10 +35,17 @@ class Examples:
     train: Dataset
     validation: Dataset
     val_fraction: float
+    unlabelled: Dataset | None = None
+
+    @property
+    def learned_from(self) -> list[Dataset]:
+        return [self.train, self.unlabelled] if self.unlabelled else [self.train]
 
     @property
     def task(self) -> Task:
-        return Task(len(self.train), self.classes, self.preprocessing.shape)
+        return Task(
+            len(self.train), self.classes, self.preprocessing.shape, len(self.unlabelled or ())
+        )
 
 
 class Loader:
@@ -56,7 +63,7 @@ class Loader:
     ) -> None:
         self.given, self.settings = given, Settings(**given)
         self.earlier, self.monitor = earlier, monitor
-        family = FAMILIES[self.settings.model]
+        family = family_of(self.settings.kind)
         self._channels = 3 if isinstance(family, Pretrained) else _CHANNELS[self.settings.color]
         self.unreadable: dict[str, str] = {}
         if "train" not in source.splits:
@@ -66,7 +73,7 @@ class Loader:
         if self.val_listing and self.val_listing.paths:
             refuse_unused(given, ["val_fraction"], f"{source.root} has its own validation images")
         self.classes = sorted(set(self.listing.labels), key=natural_order)
-        if len(self.classes) < 2:
+        if len(self.classes) < 2 and not isinstance(source, Unlabelled):
             only = f"{self.listing.folder} has only one class, '{self.classes[0]}'"
             raise ImagerecError(f"{only}, and a classifier needs two. {LAYOUT}")
         self.preprocessing = earlier.preprocessing if earlier else self._first_guess(family)
@@ -88,16 +95,15 @@ class Loader:
             validation = self._load(self.val_listing, cache, processes, fitting=False)
         self._judge_unreadable(images, validation, strict)
         self._report_conflicts(images)
-        seen = self.earlier.train_hashes if self.earlier else np.empty(0, np.uint64)
         if validation is not None:
-            validation = self._without_overlap(validation, images, seen)
+            validation = self._without_overlap(validation, images)
             return Examples(self.classes, self.preprocessing, images, images, validation, 0.0)
 
         fraction = self.given.get("val_fraction", split.default_fraction(len(images)))
         held = np.zeros(len(images), bool)
         if fraction:
             ranks = split.unit_ranks(images.hashes, images.groups, self.settings.seed)
-            held = split.hold_out(ranks, images.labels, fraction, np.isin(images.hashes, seen))
+            held = split.hold_out(ranks, images.labels, fraction, self._seen(images))
             if absent := self._classes_without(images.labels[held]):
                 self.monitor.note(f"No unseen image can be spared to validate {some_of(absent)}.")
         elif not has_folds:
@@ -105,6 +111,27 @@ class Loader:
         return Examples(
             self.classes, self.preprocessing, images, images[~held], images[held], fraction
         )
+
+    def with_unlabelled(
+        self,
+        examples: Examples,
+        listing: Listing,
+        cache: Cache,
+        processes: int | None,
+        strict: bool,
+    ) -> Examples:
+        """Add further images, except those that are validated on."""
+        labels = [self.classes[0]] * len(listing.paths)  # Any will do, since none is read.
+        images = self._load(replace(listing, labels=labels), cache, processes, fitting=False)
+        self._judge_unreadable(examples.pool, images, strict)
+        validation = examples.validation
+        related = np.isin(images.groups, validation.groups[validation.groups > 0])
+        images = images[~(related | np.isin(images.hashes, validation.hashes))]
+        if not len(images):
+            raise ImagerecError(
+                f"{listing.folder} has no readable image outside the validation set."
+            )
+        return replace(examples, unlabelled=images)
 
     def training_images(self, cache: Cache, processes: int | None) -> Dataset:
         images = self._load(self.listing, cache, processes, fitting=not self.earlier)
@@ -133,7 +160,9 @@ class Loader:
         self, listing: Listing, cache: Cache, processes: int | None, fitting: bool
     ) -> Dataset:
         labels = label_numbers(listing, self.classes)
-        groups = group_keys(listing, self.settings.group, self.monitor.note)
+        groups = group_keys(
+            listing, self.settings.group, self.monitor.note, listing is self.listing
+        )
         progress = partial(self.monitor.progress, "Loading")
         images, faults = dataset.load(
             listing, labels, groups, self.preprocessing, cache, processes, progress, fitting
@@ -142,6 +171,13 @@ class Loader:
             self.monitor.unreadable(path, faults[path])
         self.unreadable |= faults
         return images
+
+    def _seen(self, images: Dataset) -> Array:
+        """Mark the images that the earlier model was trained on, or on whose group it was."""
+        if not self.earlier:
+            return np.zeros(len(images), bool)
+        seen = np.isin(images.hashes, self.earlier.train_hashes)
+        return seen | np.isin(images.groups, self.earlier.train_groups)
 
     def _classes_without(self, labels: Array) -> list[str]:
         counts = np.bincount(labels, minlength=len(self.classes))
@@ -171,8 +207,8 @@ class Loader:
             listed = some_of([f"{first} = {second}" for first, second in pairs])
             self.monitor.note(f"Identical images have different labels: {listed}.")
 
-    def _without_overlap(self, validation: Dataset, train: Dataset, seen: Array) -> Dataset:
-        repeated = np.isin(validation.hashes, np.concatenate([train.hashes, seen]))
+    def _without_overlap(self, validation: Dataset, train: Dataset) -> Dataset:
+        repeated = np.isin(validation.hashes, train.hashes) | self._seen(validation)
         related = np.isin(validation.groups, train.groups[train.groups > 0]) & ~repeated
         for overlap, relation in ((repeated, "identical to"), (related, "in one group with")):
             if overlap.any():
@@ -180,7 +216,7 @@ class Loader:
                     f"Not scoring {counted(int(overlap.sum()), 'validation image')} {relation}"
                     f" a training image: {some_of(list(validation.paths[overlap]), 3)}."
                 )
-        if (repeated | related).all():
+        if len(validation) and (repeated | related).all():
             raise ImagerecError(
                 "No validation image is new to the model, so there is no honest score."
                 " Remove the validation folder to have images held out instead."

@@ -1,34 +1,28 @@
 """Sets up one classifier for training, and makes a checkpoint of it afterwards."""
 
-import math
-from dataclasses import asdict, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from imagerec.api import recipe
 from imagerec.api.examples import Examples
 from imagerec.api.head import choose_decay, standardise_features
 from imagerec.api.inputs import Features, Feed, has_compact_stem, pixel_feed
-from imagerec.backend import Array, random_stream
+from imagerec.api.session import Session
+from imagerec.backend import Array
 from imagerec.checkpoint import Checkpoint
 from imagerec.config import PRETRAINED
-from imagerec.data.augment import Augmentation
 from imagerec.data.dataset import Dataset
-from imagerec.errors import SettingsError
-from imagerec.models.classifier import Classifier, mean_output
-from imagerec.models.family import Design
+from imagerec.models.classifier import Classifier
+from imagerec.models.model import mean_output
 from imagerec.nn.losses import log_softmax
 from imagerec.report.metrics import Scores
 from imagerec.training.calibration import fit_temperature
-from imagerec.training.loop import Progress, Record, Trainer, Validation
-from imagerec.training.objectives import Classification
-
-SAMPLE_IMAGES, SAMPLE_VALUES = 4000, 1 << 23  # At most, for fitting the stem.
+from imagerec.training.loop import Record, Stage, Validation
+from imagerec.training.objectives import Classification, Consistency, Objective
 
 
-class Fit:
+class Fit(Session):
     """Run `trainer` to its end, then call `finish`."""
 
     def __init__(
@@ -38,46 +32,25 @@ class Fit:
         features: Features,
         earlier: Checkpoint | None = None,
     ) -> None:
-        self.examples, self.features, self.earlier = examples, features, earlier
-        self.team, self.monitor = features.team, features.monitor
-        self.settings = settings = recipe.resolve(given, examples.task, earlier)
-        if settings.patience and not examples.validation:
-            raise SettingsError("--patience needs validation images, and there are none.")
-        network, design = recipe.plan_network(settings, examples.task, earlier)
-        self.classifier = Classifier(network, examples.classes, settings.flip)
-        self._set_starting_weights(design)
-
-        feed = self._feed(examples.train)
-        labels, classes = examples.train.labels, len(examples.classes)
-        if self._has_frozen_backbone and feed.layers is not network.layers:
-            if not earlier:
-                standardise_features(feed, len(labels))
-            if "weight_decay" not in given:
-                decay = choose_decay(feed, examples.train, classes, settings, self.team)
-                self.settings = settings = replace(settings, weight_decay=decay)
-        objective = Classification(feed.layers, feed.batch, labels, classes, settings)
-        validation = None
+        super().__init__(examples, given, features.team, features.monitor, earlier)
+        self.features = features
+        self.classifier = Classifier(self.network, examples.classes, self.settings.flip)
+        self._has_frozen_backbone = (
+            self.settings.model in PRETRAINED and not self.settings.fine_tune
+        )
+        if self._has_frozen_backbone:
+            self._tune_head()
+        stages, validation = [Stage(self._objective())], None
         self._val_logits: Array | None = None  # From the latest validation.
         if examples.validation:
-            self._val_feed = self._feed(examples.validation)
-            validation = Validation(len(examples.validation) * (1 + settings.flip), self._validate)
-        usual = recipe.resolve(
-            {k: v for k, v in given.items() if k != "lr"}, examples.task, earlier
-        )
-        self.trainer = Trainer(
-            network, objective, settings, self.team, validation, safe_lr=usual.lr
-        )
-
-    def report(self, progress: Progress) -> None:
-        if progress.restart:
-            self.monitor.note(progress.restart)
-        if progress.epoch:
-            self.monitor.epoch(progress.epoch)
-        self.monitor.progress("Training", progress.fraction, 1)
+            self._val_feed = self._plain_feed(examples.validation)
+            views = len(examples.validation) * (1 + self.settings.flip)
+            validation = Validation(views, self._validate)
+        self._make_trainer(stages, validation)
 
     def calibrate(self) -> Array:
         """Fit the temperature, and return the validation images' log-probabilities."""
-        if self.trainer.attempt.best_epoch or self._val_logits is None:
+        if self.trainer.attempt.best or self._val_logits is None:
             self._val_logits = self._validation_logits()
         labels = self.examples.validation.labels
         self.classifier.temperature = fit_temperature(self._val_logits, labels)
@@ -85,50 +58,39 @@ class Fit:
 
     def finish(self) -> tuple[Checkpoint, Scores | None]:
         """Return the model, and its scores on the validation images if there are any."""
-        examples, attempt, scores = self.examples, self.trainer.attempt, None
+        examples, scores = self.examples, None
         if examples.validation:
             scores = Scores.of(examples.classes, examples.validation.labels, self.calibrate())
-        rules = examples.preprocessing
-        settings = replace(
-            self.settings,
-            lr=attempt.lr,
-            weights=self.settings.weights and Path(self.settings.weights).name,
-            size=(rules.width, rules.height),
-            color="grey" if rules.channels == 1 else "rgb",
-            background=rules.background,
-            val_fraction=examples.val_fraction,
-        )
-        seen = [examples.train.hashes, *([self.earlier.train_hashes] if self.earlier else [])]
-        return Checkpoint(
-            self.classifier,
-            rules,
-            asdict(settings),
-            attempt.history,
-            _record(scores) if scores else {},
-            np.unique(np.concatenate(seen)),
-            np.unique(examples.validation.hashes),
-        ), scores
+        return self._checkpoint(self.classifier, _record(scores) if scores else {}), scores
 
-    def _set_starting_weights(self, design: Design) -> None:
-        network, train = self.classifier.network, self.examples.train
-        random = random_stream(self.settings.seed)
-        count = min(SAMPLE_IMAGES, max(16, SAMPLE_VALUES // math.prod(network.example_shape)))
-        design.prepare(network, train.pixels(random.permutation(len(train))[:count]), random)
-        network.initialise(random)
+    def _tune_head(self) -> None:
+        train, classes = self.examples.train, len(self.examples.classes)
+        feed = self._plain_feed(train)
+        if not self.earlier:
+            standardise_features(feed, len(train))
+        if "weight_decay" not in self.given:
+            decay = choose_decay(feed, train, classes, self.settings, self.team)
+            self.settings = replace(self.settings, weight_decay=decay)
 
-    def _feed(self, images: Dataset) -> Feed:
-        settings = self.settings
-        distort = Augmentation(
-            False, settings.shift, settings.zoom, settings.cutout, settings.brightness
-        )
-        if distort or not has_compact_stem(self.classifier):
-            return pixel_feed(self.classifier, images, replace(distort, flip=settings.flip))
+    def _objective(self) -> Objective:
+        train, unlabelled = self.examples.train, self.examples.unlabelled
+        if unlabelled or replace(self.augment, flip=False):
+            feed = pixel_feed(self.classifier, train, self.augment)
+        else:
+            feed = self._plain_feed(train)
+        classes = len(self.examples.classes)
+        labelled = Classification(feed.layers, feed.batch, train.labels, classes, self.settings)
+        if not unlabelled:
+            return labelled
+        distorted = pixel_feed(self.classifier, unlabelled, self.augment).batch
+        return Consistency(labelled, unlabelled.pixels, distorted, len(unlabelled))
+
+    def _plain_feed(self, images: Dataset) -> Feed:
+        """Feed images that at most are mirrored: as features, if the stem makes short ones."""
+        if not has_compact_stem(self.classifier):
+            return pixel_feed(self.classifier, images, self.augment)
         pool = self.examples.pool if images.origin == self.examples.pool.origin else images
         return self.features.feed(self.classifier, images, pool, keep=self._has_frozen_backbone)
-
-    @property
-    def _has_frozen_backbone(self) -> bool:
-        return self.settings.model in PRETRAINED and not self.settings.fine_tune
 
     def _validation_logits(self) -> Array:
         def logits(run: slice) -> Array:

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
 from imagerec.api import PathLike
-from imagerec.api.inference import classify, load
+from imagerec.api.inference import apply, load, log_probabilities
 from imagerec.api.monitor import Monitor
 from imagerec.checkpoint import Checkpoint
 from imagerec.config import PROPORTION, read_value
@@ -38,7 +39,13 @@ class Gates:
         self.baseline = None if baseline is None else load(baseline)
 
     def __bool__(self) -> bool:
-        return self.accuracy is not None or bool(self.recalls) or self.baseline is not None
+        return bool(self.options)
+
+    @property
+    def options(self) -> list[str]:
+        """Name the gates that are set."""
+        are_set = self.accuracy is not None, self.recalls, self.baseline
+        return list(compress(("min_accuracy", "min_class_recall", "baseline"), are_set))
 
     def check_classes(self, classes: Sequence[str]) -> None:
         for name in self.recalls:
@@ -65,8 +72,8 @@ def _against(
 ) -> list[str]:
     progress = partial(monitor.progress, "Evaluating the baseline")
     parts = [
-        (batch.places, batch.hashes, batch.log_probabilities.argmax(axis=1))
-        for batch in classify(old, paths, threads, progress)
+        (batch.places, batch.hashes, batch.outputs.argmax(axis=1))
+        for batch in apply(log_probabilities(old), old, paths, threads, progress)
     ]
     places, hashes, predicted = map(np.concatenate, zip(*parts, strict=True))
     is_new = ~np.isin(hashes, old.train_hashes)

@@ -10,17 +10,17 @@ from imagerec.config import Settings
 from imagerec.data.dataset import Dataset
 from imagerec.data.split import assign_folds, unit_ranks
 from imagerec.machine import Team
-from imagerec.models.classifier import mean_output
+from imagerec.models.model import mean_output
 from imagerec.nn.description import describe, parse
 from imagerec.nn.losses import log_softmax
 from imagerec.nn.network import Network
 from imagerec.nn.normalisation import Standardise
 from imagerec.nn.parameters import zeros
 from imagerec.training.calibration import fit_temperature
-from imagerec.training.loop import Trainer
+from imagerec.training.loop import Stage, Trainer
 from imagerec.training.objectives import Classification
 
-DECAYS = (0.1, 1.0, 4.0, 16.0)
+DECAYS = (0.1, 2.0, 8.0, 24.0)
 FOLDS = 5
 ENOUGH_SCORED = 1000  # Images. Further folds would hardly change the choice.
 
@@ -55,7 +55,7 @@ def choose_decay(feed: Feed, train: Dataset, classes: int, settings: Settings, t
 
         layers = [scale, *head.layers]
         objective = Classification(layers, batch, train.labels[fitted], classes, trial)
-        for _ in Trainer(head, objective, trial, team).run():
+        for _ in Trainer(head, [Stage(objective)], trial, team).run():
             pass
         return mean_output(layers, feed.views(scored))
 

@@ -12,7 +12,8 @@ from imagerec.data.augment import Augmentation
 from imagerec.data.cache import Cache
 from imagerec.data.dataset import Dataset
 from imagerec.machine import Team
-from imagerec.models.classifier import Classifier, mean_output
+from imagerec.models.classifier import Classifier
+from imagerec.models.model import mean_output
 from imagerec.nn.description import describe
 from imagerec.nn.layer import Layer
 from imagerec.nn.layout import Flatten
@@ -74,7 +75,7 @@ class Features:
         self, classifier: Classifier, pool: Dataset, name: object, keep: bool
     ) -> tuple[Array, Array]:
         """Return the features, and for each of the pool's records its row among them."""
-        network, size = classifier.network, classifier.batch_size
+        network = classifier.network
         shape = (1 + classifier.flip, network.outputs[network.stem[0]][-1])
         record = np.dtype([("key", "u8"), ("features", "f4", shape)])
 
@@ -86,8 +87,9 @@ class Features:
             return records
 
         def produce(missing: Array) -> Iterator[Array]:
+            size = classifier.batch_size(len(missing))
             batches = [missing[start : start + size] for start in range(0, len(missing), size)]
-            step = 4 * self.team.size
+            step = 2 * self.team.size
             for start in range(0, len(batches), step):
                 yield from self.team.map(compute, batches[start : start + step])
                 done = min(len(missing), (start + step) * size)

@@ -12,20 +12,23 @@ from imagerec.api.inference import load
 from imagerec.api.outputs import output_path
 from imagerec.backend import Array
 from imagerec.checkpoint import Checkpoint
-from imagerec.config import DECLARED
+from imagerec.config import settings_of
 from imagerec.data.stream import decode_files
 from imagerec.data.walk import images_under
 from imagerec.errors import ImagerecError, SettingsError, suggestion
 from imagerec.machine import Team
+from imagerec.models.classifier import Classifier
 from imagerec.models.filters import Deconvolution, first_filters
 from imagerec.nn.attention import Attention
 from imagerec.nn.combinators import walk
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense
 from imagerec.nn.description import type_name
+from imagerec.nn.generative.base import Generative
+from imagerec.nn.generative.draw import Draw
 from imagerec.nn.layer import BATCH, Layer
 from imagerec.nn.parameters import Role, Shape
-from imagerec.report.mosaic import around_grey, mosaic
+from imagerec.report.mosaic import around_grey, in_rows, mosaic
 from imagerec.storage import replacing
 
 SHOWN_FILTERS, FILTERS_ACROSS = 96, 12
@@ -57,35 +60,39 @@ class Summary(NamedTuple):
 def inspect(checkpoint: PathLike | Checkpoint = DEFAULT_CHECKPOINT) -> Summary:
     """Describe a checkpoint."""
     model = load(checkpoint)
-    classifier, network = model.classifier, model.classifier.network
+    network = model.model.network
+    classifier = model.model if isinstance(model.model, Classifier) else Classifier(network, [])
+    named = dict(walk(network.layers))
     sizes = Counter[str]()
-    for parameter in network.parameters:
-        sizes[parameter.name.rpartition(".")[0]] += parameter.size
+    for parameter in (one for one in network.parameters if one.role != Role.STATE):
+        owner = parameter.name
+        while owner not in named:
+            owner = owner.rpartition(".")[0]
+        sizes[owner] += parameter.size
     layers = []
-    for name, layer in walk(network.layers):
+    for name, layer in named.items():
         output = tuple(size for size in network.outputs[layer] if size != BATCH)
-        cost = _multiply_adds(layer, output)
+        cost = _multiply_adds(layer, output, sizes[name])
         layers.append(LayerSummary(name, type_name(type(layer)), output, sizes[name], cost))
-    kind = model.settings.get("model")
-    unused = {
-        name for name, one in DECLARED.items() if kind not in (one.metadata["models"] or [kind])
-    }
+    used = settings_of(model.settings.get("method") or model.settings["model"])
     return Summary(
         classes=classifier.classes,
         input=network.example_shape,
         layers=layers,
         parameters=sizes.total(),
-        trained_parameters=sum(one.size for one in network.trained if one.role != Role.STATISTIC),
+        trained_parameters=sum(one.size for one in network.trained if one.role < Role.STATISTIC),
         multiply_adds=sum(layer.multiply_adds for layer in layers) * (1 + classifier.flip),
         training_images=len(model.train_hashes),
         validation_images=len(model.val_hashes),
         temperature=classifier.temperature,
-        settings={name: value for name, value in model.settings.items() if name not in unused},
+        settings={name: value for name, value in model.settings.items() if name in used},
         scores=model.scores,
     )
 
 
-def _multiply_adds(layer: Layer, output: Shape) -> int:
+def _multiply_adds(layer: Layer, output: Shape, parameters: int) -> int:
+    if isinstance(layer, Generative):  # Each weight is used about once, or once in each step.
+        return parameters * (layer.steps if isinstance(layer, Draw) else 1)
     if isinstance(layer, Conv | Dense):
         return math.prod(output[:-1]) * layer.weight.size
     return 2 * output[0] * math.prod(output) if isinstance(layer, Attention) else 0
@@ -112,17 +119,16 @@ def draw_filters(
             rows = _strongest_patches(model, _convolution(model, layer), os.fspath(data), team)
     else:
         try:
-            tiles = [around_grey(one) for one in first_filters(model.classifier.network)]
+            tiles = [around_grey(one) for one in first_filters(model.model.network)]
         except ValueError as error:
             raise ImagerecError(f"This network has no filters to draw: {error}.") from None
-        starts = range(0, min(len(tiles), SHOWN_FILTERS), FILTERS_ACROSS)
-        rows = [tiles[start : start + FILTERS_ACROSS] for start in starts]
+        rows = in_rows(tiles[:SHOWN_FILTERS], FILTERS_ACROSS)
     with replacing(out) as file:
         file.write(mosaic(rows))
 
 
 def _convolution(model: Checkpoint, name: str | None) -> Conv:
-    layers = walk(model.classifier.network.layers)
+    layers = walk(model.model.network.layers)
     convolutions = {name: layer for name, layer in layers if isinstance(layer, Conv)}
     if not convolutions:
         raise SettingsError("--data is for convolutions, and this network has none.")
@@ -137,13 +143,13 @@ def _strongest_patches(model: Checkpoint, conv: Conv, data: str, team: Team) -> 
     runs = [run.records["pixels"] for run in decode_files(spread, model.preprocessing, team.size)]
     if not sum(map(len, runs)):
         raise ImagerecError(f"{data} holds no readable images.")
-    images, view = np.concatenate(runs), Deconvolution(model.classifier.network, conv)
+    images, view = np.concatenate(runs), Deconvolution(model.model.network, conv)
     channels = np.arange(conv.channels)[:: math.ceil(conv.channels / SHOWN_CHANNELS)]
 
     def maps(run: slice) -> Array:  # (images, channels, height, width)
         return view.activations(images[run])[..., channels].transpose(2, 3, 0, 1)
 
-    activations = model.classifier.map_batches(maps, len(images), team)
+    activations = model.model.map_batches(maps, len(images), team)
 
     def row(place: int) -> list[Array]:
         tiles, responses = [], activations[:, place]

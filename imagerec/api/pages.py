@@ -2,20 +2,34 @@
 
 import os
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from imagerec.api import PathLike
 from imagerec.api.monitor import Monitor
+from imagerec.api.outputs import output_path
 from imagerec.backend import Array
 from imagerec.checkpoint import Checkpoint
 from imagerec.data.formats import Unreadable
 from imagerec.data.preprocessing import Preprocessing
 from imagerec.data.preview import preview
+from imagerec.errors import SettingsError
+from imagerec.extras import require
 from imagerec.report.audit import Audit
 from imagerec.report.evaluation import Evaluation
 from imagerec.storage import write_text
 
 THUMBNAIL_SIDE = 128
+
+
+def page_path(report: PathLike | None, images: bool, data: PathLike) -> Path | None:
+    """Check, before the work starts, that the page can be written."""
+    if not report:
+        if not images:
+            raise SettingsError("--no-images goes with --report FILE.html.")
+        return None
+    require("report", "--report")
+    return output_path(report, ".html", "--report", data)
 
 
 def write_evaluation_page(

@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from imagerec.api import DEFAULT_CHECKPOINT, PathLike
-from imagerec.api.inference import classify, load
+from imagerec.api.inference import apply, expand, load, log_probabilities
 from imagerec.api.monitor import Monitor
 from imagerec.api.outputs import refuse_inside
 from imagerec.checkpoint import Checkpoint
-from imagerec.data.walk import images_under
-from imagerec.errors import ImagerecError, SettingsError
+from imagerec.errors import SettingsError
 
 SORTING_CONFIDENCE = 0.7
 
@@ -59,7 +58,7 @@ def predict(
         raise SettingsError("--link goes with --sort-into DIR.")
     model = load(checkpoint)
     listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    files = [file for path in listed for file in _expand(os.fspath(path))]
+    files = expand(listed)
     predictions = _predictions(model, files, top_k, min_confidence, threads, monitor or Monitor())
     if not sort_into:
         return predictions
@@ -77,14 +76,6 @@ def predict(
     return map(filed, predictions)
 
 
-def _expand(path: str) -> list[str]:
-    if not os.path.isdir(path):
-        return [path]
-    if files := list(images_under(path)):
-        return files
-    raise ImagerecError(f"{path} holds no images.")
-
-
 def _predictions(
     model: Checkpoint,
     files: list[str],
@@ -94,9 +85,10 @@ def _predictions(
     monitor: Monitor,
 ) -> Iterator[Prediction]:
     names = model.classifier.classes
-    for batch in classify(model, files, threads, partial(monitor.progress, "Predicting")):
-        best = np.argsort(-batch.log_probabilities, axis=1, kind="stable")[:, :top_k]
-        probabilities = np.exp(np.take_along_axis(batch.log_probabilities, best, axis=1))
+    progress = partial(monitor.progress, "Predicting")
+    for batch in apply(log_probabilities(model), model, files, threads, progress):
+        best = np.argsort(-batch.outputs, axis=1, kind="stable")[:, :top_k]
+        probabilities = np.exp(np.take_along_axis(batch.outputs, best, axis=1))
         answers = zip(best.tolist(), probabilities.tolist(), strict=True)
         for path, fault in zip(batch.paths, batch.faults, strict=True):
             if fault:

@@ -7,19 +7,28 @@ from typing import Any
 
 from imagerec.api import PathLike
 from imagerec.checkpoint import Checkpoint
-from imagerec.config import DECLARED, Settings, flag, overlay, read_settings, refuse_unused
+from imagerec.config import (
+    DECLARED,
+    Settings,
+    flag,
+    overlay,
+    read_settings,
+    refuse_unused,
+    settings_of,
+)
 from imagerec.errors import ImagerecError, SettingsError
 from imagerec.limits import MAX_ACTIVATIONS
 from imagerec.machine import available_memory
-from imagerec.models.catalogue import FAMILIES
+from imagerec.models.catalogue import family_of
+from imagerec.models.classifier import Classifier
 from imagerec.models.family import Design, Task
-from imagerec.models.transfer import continuation
+from imagerec.models.transfer import continuation, fine_tuning_defaults, on_top_of
 from imagerec.nn.network import Network
 
 # What trained weights settle for good.
 INHERITED = [
-    *(name for name, declared in DECLARED.items() if declared.metadata["models"]),
-    *("model", "dropout", "size", "color", "resize", "background"),
+    *("model", "hidden", "activation", "pca", "whiten", "width", "depth", "fine_patches", "layers"),
+    *("weights", "fine_tune", "stages", "dropout", "size", "color", "resize", "background"),
 ]
 _SMALL_BYTES = 1 << 26  # Any machine has this much, so asking is not worth an import.
 
@@ -34,17 +43,19 @@ def gather(config: PathLike | Sequence[PathLike], settings: dict[str, Any]) -> d
     return overlay(read_configs(configs), read_settings(settings))
 
 
-def check_given(given: dict[str, Any]) -> None:
-    model = given.get("model", Settings.model)
-    for name in given:
-        if (models := DECLARED[name].metadata["models"]) and model not in models:
-            refuse_unused(given, [name], f"it is for --model {' or '.join(models)}, not {model}")
+def check_given(given: dict[str, Any], kind: str | None = None) -> None:
+    """Refuse settings that are not for this `kind` of model; by default, the given classifier."""
+    kind = kind or given.get("model", Settings.model)
+    for name in given.keys() - settings_of(kind):
+        models = " or ".join(DECLARED[name].metadata["models"])
+        refuse_unused(given, [name], f"it is for {models}, not {kind}")
 
 
 def inherit(given: dict[str, Any], earlier: Checkpoint) -> dict[str, Any]:
     """Add the earlier model's choices where the user made none, and refuse changes of its shape."""
-    for name in given.keys() & INHERITED:
-        theirs = earlier.settings.get(name)
+    fixed = _fixed_by(earlier)
+    for name in given.keys() & fixed.keys():
+        theirs = fixed[name]
         if given[name] != (tuple(theirs or ()) if isinstance(given[name], tuple) else theirs):
             raise SettingsError(
                 f"{flag(name)} cannot change with --init: the earlier model has {theirs}."
@@ -53,13 +64,23 @@ def inherit(given: dict[str, Any], earlier: Checkpoint) -> dict[str, Any]:
     return {name: value for name, value in kept.items() if value is not None} | given
 
 
+def _fixed_by(earlier: Checkpoint) -> dict[str, Any]:
+    fixed = {name: earlier.settings[name] for name in INHERITED if name in earlier.settings}
+    if not isinstance(earlier.model, Classifier):
+        fixed.pop("dropout", None)  # The classifier's own choice.
+    return fixed
+
+
 def resolve(given: dict[str, Any], task: Task, earlier: Checkpoint | None) -> Settings:
-    family = FAMILIES[given.get("model", Settings.model)]
-    if earlier is None:
-        return Settings(**family.defaults(task, given) | given)
-    shape = {name: earlier.settings[name] for name in INHERITED if name in earlier.settings}
-    defaults = family.defaults(task, given | {"fine_tune": shape.get("fine_tune")})
-    return Settings(**defaults | given | shape)
+    family, fixed = family_of(Settings(**given).kind), _fixed_by(earlier) if earlier else {}
+    # The defaults depend on these two, so they count as given even when they are inherited.
+    known = given | {name: fixed[name] for name in ("fine_tune", "pca") if name in fixed}
+    defaults = family.defaults(task, known)
+    if earlier and not isinstance(earlier.model, Classifier):
+        defaults |= fine_tuning_defaults(task, given)
+    if task.unlabelled:
+        defaults |= family.defaults_with_unlabelled(task, known)
+    return Settings(**defaults | given | fixed)
 
 
 def plan_network(
@@ -67,10 +88,12 @@ def plan_network(
 ) -> tuple[Network, Design]:
     """Build the network without allocating it, and refuse one that would not fit in memory."""
     try:
-        if earlier:
-            design = continuation(earlier.classifier, task.classes)
+        if earlier is None:
+            design = family_of(settings.kind).design(task, settings)
+        elif isinstance(earlier.model, Classifier):
+            design = continuation(earlier.model, task.classes)
         else:
-            design = FAMILIES[settings.model].design(task, settings)
+            design = on_top_of(earlier.model, len(task.classes), settings.dropout)
         network = Network(design.layers, task.shape)
     except ValueError as error:
         size = f"{task.shape[1]}×{task.shape[0]}"
@@ -78,7 +101,7 @@ def plan_network(
     if settings.optimizer == "muon" and not any(len(one.shape) == 4 for one in network.trained):
         raise SettingsError("--optimizer muon is for convolutions, and this network trains none.")
 
-    batch_size = min(settings.batch_size, task.images)
+    batch_size = min(settings.batch_size, task.images + task.unlabelled)
     shards = math.ceil(batch_size / settings.shard_size)
     weights = sum(parameter.size for parameter in network.parameters)
     # The optimizer's two sums, the best weights, and for each shard a gradient and a temporary.

@@ -7,11 +7,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from imagerec.api.fitting import Fit
 from imagerec.api.inputs import fingerprint
+from imagerec.api.session import Session
 from imagerec.archive import damaged, read_archive, write_archive
 from imagerec.backend import Array
 from imagerec.config import flag, overlay, read_settings
+from imagerec.data.dataset import Dataset
 from imagerec.errors import ImagerecError, counted, some_of
 
 _KIND = "unfinished run"
@@ -22,6 +23,7 @@ _START_AFRESH = "or leave out --resume to start afresh"
 class Unfinished:
     path: Path
     given: dict[str, Any]
+    conditions: list[str]
     seconds: float  # Spent so far.
     identity: dict[str, Any]
     attempt: dict[str, Any]
@@ -31,26 +33,28 @@ class Unfinished:
     def read(path: Path) -> "Unfinished":
         metadata, arrays = read_archive(path, _KIND)
         try:
-            stored = (metadata[name] for name in ("seconds", "identity", "attempt"))
-            seconds, identity, attempt = stored
+            stored = [metadata[name] for name in ("conditions", "seconds", "identity", "attempt")]
+            conditions, seconds, identity, attempt = stored
             given = read_settings(metadata["given"])
         except KeyError as error:
             raise damaged(path, error) from None
-        return Unfinished(path, given, seconds, identity, attempt, arrays)
+        return Unfinished(path, given, conditions, seconds, identity, attempt, arrays)
 
-    def settings_for(self, given: dict[str, Any]) -> dict[str, Any]:
+    def settings_for(self, given: dict[str, Any], conditions: list[str]) -> dict[str, Any]:
         """The run's own settings apply. The user may repeat them, but need not."""
+        if dropped := [flag(name) for name in self.conditions if name not in conditions]:
+            raise self._refusal(f"it was started with {some_of(dropped)}", "Give that again")
         self._refuse_changed_settings(_plain(given))
         return overlay(self.given, given)
 
-    def restore(self, fit: Fit) -> None:
-        identity, train = _identity(fit), fit.examples.train
-        now, before = _images(fit), self.arrays["images"]
+    def restore(self, session: Session) -> None:
+        identity = _identity(session)
+        now, before = _images(session), self.arrays["images"]
         if identity["classes"] != self.identity["classes"]:
             changed = sorted(set(identity["classes"]) ^ set(self.identity["classes"]))
             raise self._refusal(f"the classes {some_of(changed)} came or went", "Restore the data")
         if not np.array_equal(now, before):
-            paths = np.concatenate([train.paths, fit.examples.validation.paths])
+            paths = np.concatenate([images.paths for images in _sides(session)])
             added = list(paths[~np.isin(now[0], before[0])])
             gone = int((~np.isin(before[0], now[0])).sum())
             changes = [f"{some_of(added, 3)} new or changed"] if added else []
@@ -62,7 +66,7 @@ class Unfinished:
         if identity["preprocessing"] != self.identity["preprocessing"]:
             raise self._refusal("the images are now read another way", "Restore the data")
         self._refuse_changed_settings(identity["settings"])
-        fit.trainer.restore(self.attempt, self.arrays)
+        session.trainer.restore(self.attempt, self.arrays)
 
     def _refuse_changed_settings(self, settings: dict[str, Any]) -> None:
         before = self.identity["settings"] | _plain(self.given)
@@ -76,10 +80,10 @@ class Unfinished:
         return ImagerecError(f"Cannot resume {self.path}: {reason}. {fix}, {_START_AFRESH}.")
 
 
-def write_unfinished(file: IO[bytes], fit: Fit, given: dict[str, Any], seconds: float) -> None:
-    attempt, arrays = fit.trainer.snapshot()
-    metadata = {"given": given, "seconds": seconds, "identity": _identity(fit), "attempt": attempt}
-    write_archive(file, _KIND, metadata, arrays | {"images": _images(fit)})
+def write_unfinished(session: Session, facts: dict[str, Any], file: IO[bytes]) -> None:
+    attempt, arrays = session.trainer.snapshot()
+    metadata = facts | {"given": session.given, "identity": _identity(session), "attempt": attempt}
+    write_archive(file, _KIND, metadata, arrays | {"images": _images(session)})
 
 
 def _plain(values: dict[str, Any]) -> dict[str, Any]:
@@ -87,23 +91,26 @@ def _plain(values: dict[str, Any]) -> dict[str, Any]:
     return dict(json.loads(json.dumps(values)))
 
 
-def _identity(fit: Fit) -> dict[str, Any]:
-    init = fit.earlier.classifier.network.parameters if fit.earlier else []
+def _identity(session: Session) -> dict[str, Any]:
+    init = session.earlier.model.network.parameters if session.earlier else []
     return _plain(
         {
-            "classes": fit.examples.classes,
-            "preprocessing": repr(fit.examples.preprocessing),
-            "settings": vars(fit.settings),
+            "classes": session.examples.classes,
+            "preprocessing": repr(session.examples.preprocessing),
+            "settings": vars(session.settings),
             "init": fingerprint(init),
         }
     )
 
 
-def _images(fit: Fit) -> Array:
-    """Return a column for each image: its hash, its label, and 1 if it is for validation."""
-    sides = (fit.examples.train, fit.examples.validation)
+def _images(session: Session) -> Array:
+    """Return a column for each image: its hash, its label, and which of the sides it is on."""
     columns = [
         np.stack([images.hashes, images.labels.astype("u8"), np.full(len(images), side, "u8")])
-        for side, images in enumerate(sides)
+        for side, images in enumerate(_sides(session))
     ]
     return np.concatenate(columns, axis=1)
+
+
+def _sides(session: Session) -> list[Dataset]:
+    return [*session.examples.learned_from, session.examples.validation]

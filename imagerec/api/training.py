@@ -1,12 +1,8 @@
 """`train`: from a data folder to a checkpoint."""
 
-import signal
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,17 +18,17 @@ from imagerec.api.inference import load
 from imagerec.api.inputs import Features
 from imagerec.api.monitor import Monitor
 from imagerec.api.outputs import refuse_inside
-from imagerec.api.resuming import Unfinished, write_unfinished
+from imagerec.api.running import Runner
 from imagerec.checkpoint import Checkpoint
 from imagerec.config import POSITIVE, PRETRAINED, read_value, refuse_unused, whole
 from imagerec.data.cache import Cache, default_folder
-from imagerec.data.sources import open_source
+from imagerec.data.sources import Unlabelled, open_source
 from imagerec.errors import SettingsError, some_of
 from imagerec.limits import CACHE_GB
 from imagerec.machine import Team
+from imagerec.models.classifier import Classifier
 from imagerec.report.metrics import Scores
 
-SAVE_EVERY_SECONDS = 10.0
 GOOD_SCORE, PHOTO_SIDE = 0.85, 64
 
 
@@ -62,6 +58,7 @@ def train(
     *,
     config: PathLike | Sequence[PathLike] = (),
     labels: PathLike | None = None,
+    unlabelled: PathLike | None = None,
     init: PathLike | None = None,
     resume: bool = False,
     strict: bool = False,
@@ -84,47 +81,42 @@ def train(
     started = time.monotonic()
     monitor, destination = monitor or Monitor(), Destination(Path(out))
     given, gates = recipe.gather(config, settings), Gates(min_accuracy, min_class_recall, baseline)
-    if folds is not None:
-        folds = read_value("folds", whole(2, 100), folds)
-        if init or given.keys() & {"time", "patience"}:
-            raise SettingsError("--folds cannot go with --init, --time or --patience.")
+    folds = folds if folds is None else read_value("folds", whole(2, 100), folds)
     source = open_source(data, labels, monitor.note)
-    refuse_inside(data, out, "--out")
+    extra = Unlabelled(unlabelled, monitor.note).listing("train") if unlabelled else None
+    for folder in filter(None, (data, unlabelled)):
+        refuse_inside(folder, out, "--out")
     store = open_cache(data, cache, cache_dir, cache_limit, monitor)
 
     with destination.claimed(), store, Team(threads) as team:
-        unfinished = _unfinished(destination, monitor) if resume else None
-        given = unfinished.settings_for(given) if unfinished else given
+        conditions = gates.options + ["folds"] * bool(folds)
+        runner = Runner(destination, given, conditions, resume, monitor, started)
+        if folds and (init or unlabelled or runner.given.keys() & {"time", "patience"}):
+            raise SettingsError(
+                "--folds cannot go with --init, --unlabelled, --time or --patience."
+            )
         earlier = load(init) if init else None
-        given = recipe.inherit(given, earlier) if earlier else given
+        given = recipe.inherit(runner.given, earlier) if earlier else runner.given
         recipe.check_given(given)
         loader = Loader(source, given, earlier, monitor)
         gates.check_classes(loader.classes)
-        if earlier and (dropped := sorted({*earlier.classifier.classes} - {*loader.classes})):
+        known = earlier.model.classes if earlier and isinstance(earlier.model, Classifier) else []
+        if dropped := sorted({*known} - {*loader.classes}):
             monitor.note(f"Dropping the classes of {init} that {data} lacks: {some_of(dropped)}.")
 
         examples = loader.examples(store, threads, strict, has_folds=bool(folds))
+        if extra:
+            examples = loader.with_unlabelled(examples, extra, store, threads, strict)
         if gates and not (examples.validation or folds):
             raise SettingsError("A gate needs validation images or --folds.")
         features = Features(store, team, monitor)
         folded = cross_validate(examples, given, features, folds) if folds else None
-        fit = Fit(examples, given, features, earlier)
-        if unfinished:
-            unfinished.restore(fit)
-            monitor.note(f"Resuming at {fit.trainer.attempt.fraction:.0%} of the run.")
-        elif destination.unfinished.exists():
-            aside = destination.set_unfinished_aside()
-            monitor.note(
-                f"An unfinished run is now {aside}. To continue it instead, rename it to"
-                f" {destination.unfinished.name} and pass --resume."
-            )
-        _run(fit, destination, given, started - (unfinished.seconds if unfinished else 0))
+        runner.run(fit := Fit(examples, given, features, earlier))
 
         checkpoint, scores = fit.finish()
         judged, images = (folded.scores, examples.pool) if folded else (scores, examples.validation)
         missed = gates.missed(judged, list(images.paths), threads, monitor) if judged else []
         path = destination.reject(checkpoint) if missed else destination.publish(checkpoint)
-        destination.unfinished.unlink(missing_ok=True)
 
     return TrainResult(
         checkpoint=path,
@@ -161,49 +153,3 @@ def _better_model(fit: Fit, scores: Scores | None) -> str | None:
     if np.median(traits["size"].min(axis=1)) >= PHOTO_SIDE:
         return "dinov2-small"
     return "cnn" if model == "mlp" and traits["is_colour"].mean() > 0.5 else None
-
-
-def _unfinished(destination: Destination, monitor: Monitor) -> Unfinished | None:
-    if destination.unfinished.exists():
-        return Unfinished.read(destination.unfinished)
-    monitor.note(f"There is no {destination.unfinished} to resume, so the run starts afresh.")
-    return None
-
-
-def _run(fit: Fit, destination: Destination, given: dict[str, Any], started: float) -> None:
-    """Train to the end, saving the state now and then, and when asked to stop."""
-    trainer, saved = fit.trainer, time.monotonic()
-    if fit.settings.time:
-        trainer.deadline = started + fit.settings.time
-    with _deferred_signals() as interrupted:
-        for progress in trainer.run():
-            fit.report(progress)
-            now, stopping = time.monotonic(), interrupted.is_set()
-            if (stopping or now - saved > SAVE_EVERY_SECONDS) and trainer.is_finite:
-                spent = now - started
-                write = partial(write_unfinished, fit=fit, given=given, seconds=spent)
-                destination.write(destination.unfinished, write)
-                saved = time.monotonic()
-                if stopping:
-                    fit.monitor.note(f"Saved {destination.unfinished}. Add --resume to continue.")
-                    raise KeyboardInterrupt
-
-
-@contextmanager
-def _deferred_signals() -> Iterator[threading.Event]:
-    """Let a step finish before Ctrl-C or SIGTERM acts. A second signal acts at once."""
-    interrupted = threading.Event()
-
-    def defer(*_: object) -> None:
-        if interrupted.is_set():
-            raise KeyboardInterrupt
-        interrupted.set()
-
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-    before = {number: signal.signal(number, defer) for number in numbers}
-    try:
-        yield interrupted
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)

@@ -1,8 +1,9 @@
 """Standard error: messages, progress bars and epoch lines."""
 
+import os
 import sys
 import time
-from typing import Any, Self
+from typing import Any, Self, TextIO
 
 from imagerec.api.monitor import Monitor
 from imagerec.report.text import printable
@@ -14,7 +15,20 @@ QUIET_SECONDS = 0.5  # Work that is shorter shows no bar, and epochs that are sh
 def say(message: str, lines: bool = False) -> None:
     """Print to standard error. Only with `lines` do the message's line breaks stay such."""
     parts = message.split("\n") if lines else [message]
-    print(*map(printable, parts), sep="\n", file=sys.stderr)
+    emit("\n".join(map(printable, parts)), sys.stderr)
+
+
+def emit(text: str, stream: TextIO | None = None) -> None:
+    """Print a result. A reader that has gone, such as `head`, changes neither job nor status."""
+    stream = stream or sys.stdout
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:
+        discard(stream)
+
+
+def discard(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 class Console(Monitor):
@@ -60,6 +74,8 @@ class Console(Monitor):
         self._status = f"epoch {record['epoch']}, loss {record['loss']:.3f}"
         if "val_accuracy" in record:
             self._status += f", validation accuracy {record['val_accuracy']:.1%}"
+        elif "val_loss" in record:
+            self._status += f", validation error {record['val_loss']:.3f}"
         if not self._shows_bars and time.monotonic() - self._last_line > QUIET_SECONDS:
             self._last_line = time.monotonic()
             say(self._status.capitalize())

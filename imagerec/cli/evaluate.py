@@ -7,8 +7,8 @@ import click
 
 import imagerec
 from imagerec.cli import options
-from imagerec.cli.console import FAILED, GATE_MISSED, Console, say
-from imagerec.errors import counted
+from imagerec.cli.console import FAILED, GATE_MISSED, Console, emit, say
+from imagerec.errors import SettingsError, counted
 from imagerec.report.text import printable, span, table
 
 if TYPE_CHECKING:
@@ -36,25 +36,46 @@ def command(context: click.Context, /, as_json: bool, markdown: bool, **argument
     """Score a model on the labelled images in DATA.
 
     Images that the model was trained on are left out, so on its own training folder this scores
-    the held-out part.
+    the held-out part. A model from `pretrain` gets its reconstruction error and likelihood.
 
     \b
     Example:
       imagerec evaluate data/ --min-accuracy 0.8
     """
     options.refuse_together(json=as_json, markdown=markdown)
+    arguments["checkpoint"] = model = imagerec.load(arguments["checkpoint"])
+    if model.settings.get("method"):
+        context.exit(_evaluate_generator(context, as_json, arguments))
     with Console() as console:
         result = imagerec.evaluate(monitor=console, **arguments)
     if as_json:
         say(result.scope)
-        print(json.dumps(_as_object(result)))
+        emit(json.dumps(_as_object(result)))
     else:
-        print(result.markdown() if markdown else _as_text(result))
+        emit(result.markdown() if markdown else _as_text(result))
     for sentence in result.missed_gates:
         say(f"Gate missed: {sentence}")
     if result.unreadable:
         say(f"Error: the score leaves out {counted(len(result.unreadable), 'unreadable file')}.")
     context.exit(FAILED if result.unreadable else GATE_MISSED if result.missed_gates else 0)
+
+
+def _evaluate_generator(context: click.Context, as_json: bool, arguments: dict[str, Any]) -> int:
+    used = {name: arguments[name] for name in ("data", "checkpoint", "include_seen", "threads")}
+    for name in context.params.keys() - {*used, "as_json"}:
+        if context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE:
+            raise SettingsError(f"--{name.replace('_', '-')} is for classifiers.")
+    with Console() as console:
+        result = imagerec.evaluate_generator(monitor=console, **used)
+    figures = {"squared_error": result.squared_error} | result.nats
+    if as_json:
+        counts = {"images": result.images, "excluded": result.excluded, "split": result.split}
+        emit(json.dumps(figures | counts | {"unreadable": len(result.unreadable)}))
+    else:
+        images = counted(result.images, "image")
+        emit(f"Means over {images} ({result.split}; {result.excluded:,} seen ones left out).")
+        emit(table([(name.replace("_", " "), f"{value:.2f}") for name, value in figures.items()]))
+    return FAILED if result.unreadable else 0
 
 
 def _as_object(result: "Evaluation") -> dict[str, object]:

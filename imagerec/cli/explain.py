@@ -13,9 +13,7 @@ from imagerec.report.text import printable
 @click.command("explain")
 @click.argument("image")
 @options.checkpoint
-@click.option(
-    "--out", default="explanation.png", metavar="FILE.png", show_default=True, help="The picture."
-)
+@options.out("explanation.png", "The picture.")
 @click.option("--label", metavar="CLASS", help="The class to explain.  [default: the predicted]")
 @options.threads
 def command(**arguments: Any) -> None:

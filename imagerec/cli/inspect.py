@@ -73,5 +73,6 @@ def _as_text(summary: "Summary") -> str:
         if value is not None and name != "layers"
     ]
     classes = printable(f"{len(summary.classes):,} classes: {', '.join(summary.classes)}")
-    parts = [textwrap.fill(classes, 100), table(facts, 2), table(layers, 2), table(settings, 2)]
+    parts = [textwrap.fill(classes, 100)] if summary.classes else []
+    parts += [table(facts, 2), table(layers, 2), table(settings, 2)]
     return "\n\n".join(parts)

@@ -10,10 +10,22 @@ from typing import Any
 import click
 
 import imagerec
-from imagerec.cli.console import FAILED, INTERRUPTED, WRONG_USAGE, say
+from imagerec.cli.console import FAILED, INTERRUPTED, WRONG_USAGE, discard, say
 from imagerec.errors import ImagerecError, SettingsError
 
-COMMANDS = ("train", "evaluate", "predict", "check", "explain", "inspect", "export", "cache")
+COMMANDS = (
+    "train",
+    "evaluate",
+    "predict",
+    "check",
+    "explain",
+    "inspect",
+    "export",
+    "pretrain",
+    "sample",
+    "embed",
+    "cache",
+)
 
 
 class Commands(click.Group):
@@ -32,7 +44,7 @@ class Commands(click.Group):
             finally:
                 sys.stdout.flush()
         except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            discard(sys.stdout)
             ctx.exit(0)
         except KeyboardInterrupt:
             say("Interrupted.")

@@ -8,6 +8,7 @@ import click
 
 from imagerec.api import DEFAULT_CHECKPOINT
 from imagerec.errors import SettingsError
+from imagerec.limits import CACHE_GB
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -60,12 +61,29 @@ gates = _together(
         "--baseline", metavar="OLD.npz", help="Exit 3 if worse than this model by more than chance."
     ),
 )
+running = _together(
+    click.option("--resume", is_flag=True, help="Continue an interrupted run."),
+    click.option("--strict", is_flag=True, help="Stop if any file is unreadable."),
+    threads,
+    cache,
+    cache_dir,
+    click.option(
+        "--cache-limit",
+        type=float,
+        metavar="GB",
+        help=f"The cache's size.  [default: {CACHE_GB:g}]",
+    ),
+)
 report = _together(
     click.option("--report", metavar="FILE.html", help="Write a self-contained page."),
     click.option(
         "--no-images", "images", flag_value=False, default=True, help="Embed no images in the page."
     ),
 )
+
+
+def out(default: str, help: str) -> Callable[[Function], Function]:
+    return click.option("--out", default=default, metavar="FILE", show_default=True, help=help)
 
 
 def refuse_together(**switches: bool) -> None:

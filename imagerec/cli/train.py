@@ -10,11 +10,10 @@ import imagerec
 from imagerec import extras
 from imagerec.api import DEFAULT_CHECKPOINT
 from imagerec.cli import options
-from imagerec.cli.console import GATE_MISSED, Console, say
+from imagerec.cli.console import GATE_MISSED, Console, emit, say
 from imagerec.cli.settings import setting_flags
-from imagerec.config import DECLARED, PRETRAINED, flag
+from imagerec.config import CLASSIFIERS, PRETRAINED, flag, settings_of
 from imagerec.errors import counted
-from imagerec.limits import CACHE_GB
 from imagerec.report.text import printable, span
 
 if TYPE_CHECKING:
@@ -23,23 +22,15 @@ if TYPE_CHECKING:
 
 @click.command("train")
 @click.argument("data")
-@click.option(
-    "--out", default=DEFAULT_CHECKPOINT, metavar="FILE", show_default=True, help="The checkpoint."
-)
+@options.out(DEFAULT_CHECKPOINT, "The checkpoint.")
 @options.config
 @options.labels
-@setting_flags(*DECLARED)
+@setting_flags(*settings_of(*CLASSIFIERS))
 @click.option("--folds", type=int, metavar="K", help="Also give a cross-validated score.")
 @click.option("--init", metavar="FILE", help="Start from this checkpoint's weights.")
-@click.option("--resume", is_flag=True, help="Continue an interrupted run.")
-@click.option("--strict", is_flag=True, help="Stop if any file is unreadable.")
+@click.option("--unlabelled", metavar="FOLDER", help="Also learn from these images.")
 @options.gates
-@options.threads
-@options.cache
-@options.cache_dir
-@click.option(
-    "--cache-limit", type=float, metavar="GB", help=f"The cache's size.  [default: {CACHE_GB:g}]"
-)
+@options.running
 @options.as_json
 @click.pass_context
 def command(context: click.Context, /, as_json: bool, **arguments: Any) -> None:
@@ -54,7 +45,7 @@ def command(context: click.Context, /, as_json: bool, **arguments: Any) -> None:
     """
     with Console() as console:
         result = imagerec.train(monitor=console, **arguments)
-    print(json.dumps(_as_object(result)) if as_json else _as_text(result))
+    emit(json.dumps(_as_object(result)) if as_json else _as_text(result))
     for sentence in result.missed_gates:
         say(f"Gate missed: {sentence} {arguments['out']} is left as it was.")
     if result.better_model:

@@ -38,7 +38,7 @@ class Augmentation:
         kept = 1 - self.zoom * random.random((batch, 1))
 
         def sources(side: int) -> Array:
-            reach = round(self.shift * side)
+            reach = _pixels(self.shift, side)
             start = random.random((batch, 1)) * side * (1 - kept)
             start += random.integers(-reach, reach + 1, (batch, 1))
             places = xp.floor(start + (xp.arange(side) + 0.5) * kept).astype(xp.intp) % (2 * side)
@@ -57,7 +57,7 @@ class Augmentation:
         batch, height, width, _ = images.shape
 
         def covered(side: int) -> Array:
-            length = round(self.cutout * side)
+            length = _pixels(self.cutout, side)
             offsets = xp.arange(side) - random.integers(0, side - length + 1, (batch, 1))
             inside: Array = (offsets >= 0) & (offsets < length)
             return inside
@@ -65,3 +65,7 @@ class Augmentation:
         painted = images.copy()
         painted[covered(height)[:, :, None] & covered(width)[:, None]] = images[:, ::3, ::3].mean()
         return painted
+
+
+def _pixels(share: float, side: int) -> int:
+    return max(1, round(share * side)) if share else 0

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -34,8 +34,8 @@ class Dataset:
         return len(self.rows)
 
     def __getitem__(self, chosen: Array | slice) -> "Dataset":
-        origin, records, *columns = vars(self).values()
-        return Dataset(origin, records, *(column[chosen] for column in columns))
+        columns = ("rows", "paths", "labels", "hashes", "groups")
+        return replace(self, **{name: getattr(self, name)[chosen] for name in columns})
 
     def pixels(self, chosen: Array | slice) -> Array:
         pixels: Array = self.records["pixels"][self.rows[chosen]]

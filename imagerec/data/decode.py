@@ -57,6 +57,8 @@ def _read_file(path: str) -> tuple[str, bytes]:
                     data += rest.read()
         finally:
             os.close(descriptor)
+    except IsADirectoryError:
+        raise Unreadable("a folder that holds no images") from None
     except OSError as error:
         raise Unreadable(str(error.strerror).lower()) from None
     except ValueError:
@@ -89,7 +91,7 @@ def _canonical(pixels: Array, original: readers.Original | None) -> Picture:
             pixels = pixels[..., :1]
     pixels = np.ascontiguousarray(pixels)
     if original:
-        return Picture(pixels, None, xxh3_64_intdigest(original.content), original.size)
+        return Picture(pixels, None, xxh3_64_intdigest(original.eighth.tobytes()), original.size)
     digest = xxh3_64_intdigest(pixels.data, width)
     if opacity is not None:
         digest = xxh3_64_intdigest(opacity.tobytes(), digest)

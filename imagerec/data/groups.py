@@ -12,23 +12,31 @@ from imagerec.data.walk import class_name
 from imagerec.errors import ImagerecError, SettingsError, counted, suggestion
 
 
-def group_keys(listing: Listing, rule: str | None, note: Note) -> Array:
+def group_keys(listing: Listing, rule: str | None, note: Note, required: bool = True) -> Array:
     """Return a number for each image's group, or 0 if it is in none.
 
     Without a rule, a labels file's `group` column applies.
     """
-    if rule is None and not any(listing.columns.get("group", [])):
-        return np.zeros(len(listing.paths), np.uint64)
-    names = _group_names(listing, rule or "column:group")
+    names = _group_names(listing, rule)
     if not any(names):
-        raise ImagerecError(f"--group {rule} puts no image of {listing.folder} in a group.")
+        if rule not in (None, "none") and required:
+            problem = f"--group {rule} puts no image of {listing.folder} in a group"
+            hint = (
+                suggestion(rule, listing.columns)
+                if rule.startswith("column:") and listing.columns
+                else ""
+            )
+            raise ImagerecError(f"{problem}. {hint or 'Change it, or pass --group none.'}")
+        return np.zeros(len(listing.paths), np.uint64)
     if ungrouped := names.count(""):
         note(f"Treating {counted(ungrouped, 'image')} in no group as unrelated to any other.")
     folded = (ascii(class_name(name).casefold()).encode() if name else b"" for name in names)
     return np.array([xxh3_64_intdigest(name) if name else 0 for name in folded], np.uint64)
 
 
-def _group_names(listing: Listing, rule: str) -> list[str]:
+def _group_names(listing: Listing, rule: str | None) -> list[str]:
+    if rule in (None, "none"):
+        return [] if rule else listing.columns.get("group", [])
     if rule == "subfolder":
         homes = listing.homes or [listing.folder] * len(listing.paths)
         below = map(str.removeprefix, listing.paths, homes)
@@ -36,13 +44,7 @@ def _group_names(listing: Listing, rule: str) -> list[str]:
     if rule.startswith("column:"):
         from imagerec.data.spreadsheet import heading
 
-        column = heading(rule.removeprefix("column:"))
-        if not listing.columns:
-            raise SettingsError(f"--group {rule} needs --labels FILE.csv.")
-        if column not in listing.columns:
-            choices = suggestion(column, listing.columns)
-            raise ImagerecError(f"The labels file has no column '{column}'. {choices}")
-        return listing.columns[column]
+        return listing.columns.get(heading(rule.removeprefix("column:")), [])
     try:
         pattern = re.compile(class_name(rule))
     except re.error as error:

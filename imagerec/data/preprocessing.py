@@ -95,7 +95,7 @@ class Preprocessing:
     def _composited(self, pixels: Array, opacity: Array) -> Array:
         background = BACKGROUNDS[self.background]
         ink = pixels[opacity[..., 0] > 0]
-        if ink.size and np.abs(ink - np.float32(background)).max() < 48:
+        if ink.size and np.ptp(ink) <= 8 and abs(ink.mean() - background) < 48:
             # The drawing lives in the alpha channel alone, so give it an ink that shows.
             pixels = np.full_like(pixels, 0 if background > 127 else 255)
         blended: Array = opacity * (pixels - np.float32(background)) + background

@@ -17,7 +17,7 @@ from imagerec.backend import Array
 from imagerec.data.formats import Unreadable
 from imagerec.limits import MAX_PIXELS
 
-LARGE_JPEG = 512 * 512  # Pixels above which a JPEG is decoded at reduced size.
+LARGE_JPEG = 1 << 20  # Pixels above which a JPEG is decoded at reduced size.
 ORIENTATION_TAG = 274
 _SIDEWAYS = (5, 6, 7, 8)
 
@@ -47,7 +47,7 @@ for _library in ("imagecodecs", "tifffile", "PIL"):  # They log remarks on files
 class Original(NamedTuple):
     """What identifies a picture that was decoded at reduced size."""
 
-    content: bytes
+    eighth: Array  # The pixels at an eighth of the size, whatever size was asked for.
     size: tuple[int, int]
 
 
@@ -89,17 +89,18 @@ def read_jpeg(data: bytes, least_side: int) -> tuple[Array, Original | None]:
             return upright(imagecodecs.jpeg8_decode(data), 1), None
 
     image = _open("JPEG", data)
-    start = image.fp.tell()  # Opening stops where the first scan begins.
-    end = data.find(_END_OF_JPEG, start)
-    if end < 0:  # libjpeg would make pixels of whatever fills the rest of the file.
+    # Opening stops at the first scan. Without an end, libjpeg makes pixels of whatever follows.
+    if data.find(_END_OF_JPEG, image.fp.tell()) < 0:
         raise Unreadable("a truncated JPEG")
     if image.width * image.height <= LARGE_JPEG:
         return _pixels(image), None
-    orientation = _orientation(image)
-    content = repr((image.size, image.quantization, orientation)).encode() + data[start:end]
-    original = Original(content, image.size[::-1] if orientation in _SIDEWAYS else image.size)
-    image.draft(None, (least_side, least_side))
-    return _pixels(image), original
+    size = image.size[::-1] if _orientation(image) in _SIDEWAYS else image.size
+    image.draft(None, (1, 1))
+    pixels = eighth = _pixels(image)
+    if min(size) // 8 < least_side:
+        (image := _open("JPEG", data)).draft(None, (least_side, least_side))
+        pixels = _pixels(image)
+    return pixels, Original(eighth, size)
 
 
 def read_pnm(data: bytes) -> Array:

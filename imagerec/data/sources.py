@@ -1,6 +1,7 @@
 """Where labelled images come from: class folders, with or without splits."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -46,6 +47,22 @@ class Source(ABC):
     @abstractmethod
     def listing(self, split: str) -> Listing:
         """List one split, and read nothing of the others."""
+
+
+class Unlabelled(Source):
+    """Every image under a folder as one class, but only the training split if it has splits."""
+
+    def __init__(self, data: str | os.PathLike[str], note: Note) -> None:
+        self.root, self.splits = os.fspath(data), ["train"]
+        splits = ClassFolders(self.root, note, ()).splits
+        if "train" not in splits:
+            raise ImagerecError(f"{self.root} has splits, but none for training.")
+        self._folder = splits["train"] if len(splits) > 1 else self.root
+
+    def listing(self, split: str) -> Listing:
+        if not (paths := list(images_under(self._folder))):
+            raise ImagerecError(f"{self._folder} holds no images.")
+        return Listing(self._folder, "unlabelled", paths, [""] * len(paths))
 
 
 class Pooled(Source):
@@ -101,7 +118,7 @@ def open_source(
         return ClassFolders(data, note, known_classes)
     from imagerec.data.spreadsheet import Spreadsheet
 
-    return Spreadsheet(data, os.fspath(labels), note)
+    return Spreadsheet(data, os.fspath(labels), note, known_classes)
 
 
 class ClassFolders(Source):
@@ -117,7 +134,12 @@ class ClassFolders(Source):
         self.splits: dict[str, str] = splits or {"train": self.root}
 
     def listing(self, split: str) -> Listing:
-        listing = Listing(self.splits[split], split)
+        folder = self.splits[split]
+        if [one.name for one in contents(folder)[0]] == [name := os.path.basename(folder)]:
+            folder = folder if name in self.known_classes else os.path.join(folder, name)
+        return self._class_folders(Listing(folder, split))
+
+    def _class_folders(self, listing: Listing) -> Listing:
         folders, files = contents(listing.folder)
         # A link to another class or split would give its images a second label, or leak them.
         others = [*(folder.path for folder in folders), *self.splits.values()]
@@ -133,7 +155,7 @@ class ClassFolders(Source):
             if not paths:
                 self.note(f"{folder.path} holds no images, so it is not a class.")
         loose = [file.name for file in files if is_meant_as_image(file)]
-        if not listing.paths and (loose or split == "train"):
+        if not listing.paths and listing.split == "train":
             problem = "has images, but no class folders" if loose else "holds no images"
             raise ImagerecError(f"{listing.folder} {problem}. {LAYOUT}")
         if loose:
@@ -143,10 +165,12 @@ class ClassFolders(Source):
 
     def _split_folders(self, root: str) -> dict[str, str]:
         folders, _ = contents(root)
-        named = [folder for folder in folders if folder.name.lower() in SPLIT_NAMES]
-        if not named or any(class_name(folder.name) in self.known_classes for folder in named):
+        names = {folder.path: self._split_name(folder) for folder in folders}
+        splits = {split: path for path, split in names.items() if split}
+        named = [folder for folder in folders if names[folder.path]]
+        # A name such as "training_set" tells a split only beside another split.
+        if not any(folder.name.lower() in SPLIT_NAMES for folder in named) and len(splits) < 2:
             return {}
-        splits = {SPLIT_NAMES[folder.name.lower()]: folder.path for folder in named}
         others = [one.name for one in folders if one not in named and holds_images(one.path)]
         if others and ("train" not in splits or _has_loose_images(splits["train"])):
             return {}  # Classes, one of which is called "train" or "test".
@@ -157,11 +181,22 @@ class ClassFolders(Source):
                 " if it is a class, rename it."
             )
         if len(splits) < len(named):
-            names = ", ".join(folder.name for folder in named)
-            raise ImagerecError(f"{root} has two folders for one split: {names}. Merge them.")
+            listed = some_of([folder.name for folder in named])
+            raise ImagerecError(f"{root} has two folders for one split: {listed}. Merge them.")
         if others:
             self.note(f"Leaving out what is not a split of {root}: {some_of(others)}.")
         return splits
+
+    def _split_name(self, folder: os.DirEntry[str]) -> str | None:
+        if class_name(folder.name) in self.known_classes:
+            inside = {class_name(one.name) for one in contents(folder.path)[0]}
+            if inside.isdisjoint(self.known_classes):
+                return None
+        if folder.name.lower() in SPLIT_NAMES:
+            return SPLIT_NAMES[folder.name.lower()]
+        words = re.findall("[a-z]+", re.sub("set|data|images", " ", folder.name.lower()))
+        splits = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
+        return splits.pop() if len(splits) == 1 and not _has_loose_images(folder.path) else None
 
     def _wrapped(self) -> str | None:
         """Return the one folder that holds everything, as unzipping leaves it."""

@@ -43,23 +43,28 @@ def hold_out(ranks: Array, labels: Array, fraction: float, must_train: Array) ->
     taken = [0] * len(sizes)
     unfilled = {label for label, count in enumerate(wanted) if count}
     barred = set(ranks[must_train].tolist())
-    chosen = []
-    for rank, unit in _units(ranks, labels):
-        if not unfilled:
-            break
-        if rank in barred or unfilled.isdisjoint(unit):
-            continue
-        gain = sum(
-            abs(wanted[label] - taken[label]) - abs(wanted[label] - taken[label] - count)
-            for label, count in unit.items()
-        )
-        empties_a_class = any(taken[label] + count == sizes[label] for label, count in unit.items())
-        if not empties_a_class and (gain > 0 or any(not taken[label] for label in unit)):
+    chosen, too_large = [], []
+
+    def take(rank: int, unit: Counter[int]) -> None:
+        if all(taken[label] + count < sizes[label] for label, count in unit.items()):
             chosen.append(rank)
             for label, count in unit.items():
                 taken[label] += count
                 if taken[label] >= wanted[label]:
                     unfilled.discard(label)
+
+    for rank, unit in _units(ranks, labels):
+        if not unfilled:
+            break
+        if rank not in barred and not unfilled.isdisjoint(unit):
+            gaps = [(wanted[label] - taken[label], count) for label, count in unit.items()]
+            if sum(abs(gap) - abs(gap - count) for gap, count in gaps) > 0:
+                take(rank, unit)
+            else:
+                too_large.append((rank, unit))
+    for rank, unit in sorted(too_large, key=lambda item: item[1].total()):
+        if not all(taken[label] for label in unit):
+            take(rank, unit)
     return np.isin(ranks, np.array(chosen, np.uint64))
 
 

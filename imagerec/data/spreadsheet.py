@@ -6,6 +6,7 @@ import os
 import posixpath
 import re
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from pathlib import Path
 
 from imagerec.data.sources import SPLIT_NAMES, Listing, Note, Source
@@ -29,7 +30,7 @@ def heading(text: str) -> str:
 class Spreadsheet(Source):
     """A row that matches no file stays in the listing, and is reported as unreadable."""
 
-    def __init__(self, data: str, file: str, note: Note) -> None:
+    def __init__(self, data: str, file: str, note: Note, known_classes: Collection[str]) -> None:
         self.root, self.file = data, file
         rows = _read_rows(file)
         if unlabelled := [str(line) for line, row in rows.items() if not row["label"]]:
@@ -37,7 +38,7 @@ class Spreadsheet(Source):
         rows = {line: row for line, row in rows.items() if row["label"]}
         if not rows:
             raise ImagerecError(f"{file} has no labelled rows.")
-        _unify_case(list(rows.values()), note)
+        _unify_case(list(rows.values()), known_classes, note)
 
         images = list(images_under(data))
         self._index = _index(data, images)
@@ -45,8 +46,8 @@ class Spreadsheet(Source):
         first_lines: dict[str, int] = {}
         conflicts = []
         for line, row in rows.items():
-            row["split"] = self._split(line, row)
             path = self._match(line, row["path"])
+            row["split"] = self._split(line, row, path)
             earlier = first_lines.setdefault(path, line)
             if earlier == line:
                 self._add(path, row)
@@ -68,8 +69,11 @@ class Spreadsheet(Source):
         for name, value in row.items():
             listing.columns.setdefault(name, []).append(value)
 
-    def _split(self, line: int, row: Row) -> str:
-        name = row.get("split") or "train"
+    def _split(self, line: int, row: Row, path: str) -> str:
+        """Without a split in the row, a file under test/ or val/ still belongs to that split."""
+        top = path.removeprefix(self.root).lstrip(os.sep).partition(os.sep)[0]
+        is_split = top.lower() in SPLIT_NAMES and top.casefold() != row["label"].casefold()
+        name = row.get("split") or (top if is_split else "train")
         if name.lower() not in SPLIT_NAMES:
             raise ImagerecError(
                 f"Line {line} of {self.file} has the split '{name}'. Use train, val or test."
@@ -146,9 +150,9 @@ def _as_header(cells: list[str]) -> list[str] | None:
     return [name if name not in names[:place] else "" for place, name in enumerate(names)]
 
 
-def _unify_case(rows: list[Row], note: Note) -> None:
-    """Give 'Cat' and 'cat' the commoner spelling. Single letters may well be distinct classes."""
-    usual: dict[str, str] = {}
+def _unify_case(rows: list[Row], known_classes: Collection[str], note: Note) -> None:
+    """Give 'Cat' and 'cat' the model's or the commoner spelling. Single letters stay distinct."""
+    usual = {name.casefold(): name for name in known_classes}
     for label, _ in Counter(row["label"] for row in rows).most_common():
         if len(label) > 1 and usual.setdefault(label.casefold(), label) != label:
             note(f"Reading the label '{label}' as '{usual[label.casefold()]}'.")

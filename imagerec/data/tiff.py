@@ -13,6 +13,7 @@ from imagerec.data.formats import Unreadable
 from imagerec.data.readers import ORIENTATION_TAG, check_size, read_with_pillow, upright
 
 _MEASURED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
+_CHANNEL_AXES = {"S", "C", "Q"}  # Samples, channels, and the unnamed axis of a saved array.
 
 
 def read_tiff(data: bytes) -> Array:
@@ -34,10 +35,10 @@ def read_tiff(data: bytes) -> Array:
             if page.bitspersample > 8 or planes.keys() - {"S"}:
                 raise Unreadable("a deep or many-page TIFF that is neither grey nor RGB")
             return read_with_pillow("TIFF", data)
-        if len(planes) > 1 or planes.keys() & {"Z", "T"} or sum(planes.values()) > 3 + has_alpha:
+        if len(planes) > 1 or planes.keys() - _CHANNEL_AXES or sum(planes.values()) > 3 + has_alpha:
             raise Unreadable(
                 f"a TIFF stack of {math.prod(planes.values())} planes (axes {series.axes}), which"
-                " could be slices, times or channels; save one picture of up to 3 channels"
+                " could be pages, slices, times or channels; save at most 3 channels to a file"
             )
         pixels = np.moveaxis(series.asarray(), [series.axes.index(axis) for axis in "YX"], [0, 1])
         pixels = pixels.reshape(*pixels.shape[:2], -1)

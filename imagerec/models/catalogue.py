@@ -13,3 +13,12 @@ FAMILIES: dict[str, Family] = {
     "resnet50": ResNet("timm/resnet50.a1_in1k", (3, 4, 6, 3), has_bottlenecks=True),
     "dinov2-small": Dino("facebook/dinov2-small", width=384, blocks=12, heads=6),
 }
+
+
+def family_of(kind: str) -> Family:
+    """Find a model or a method of `pretrain`, whose layers are imported only then."""
+    if kind in FAMILIES:
+        return FAMILIES[kind]
+    from imagerec.models.generative import METHODS
+
+    return METHODS[kind]

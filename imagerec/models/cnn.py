@@ -16,7 +16,7 @@ from imagerec.models.family import (
 )
 from imagerec.nn.activations import Dropout, Relu
 from imagerec.nn.combinators import Frozen, Residual, chain
-from imagerec.nn.convolution import Conv, patches
+from imagerec.nn.convolution import Conv, windows
 from imagerec.nn.dense import Dense
 from imagerec.nn.description import parse
 from imagerec.nn.layer import BATCH, Layer, Run
@@ -61,6 +61,13 @@ class Cnn(Family):
             "zoom": 0.3 if is_long and area > 40 * 40 else 0.0,
         }
 
+    def defaults_with_unlabelled(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
+        with_effort = {"effort": 1.5 * given.get("effort", 1)}
+        usual = self.defaults(
+            task._replace(images=task.images + task.unlabelled), given | with_effort
+        )
+        return usual | {"shift": 0.1, "zoom": 0.25, "cutout": 0.4}
+
     def design(self, task: Task, settings: Settings) -> Design:
         standardise = Standardise()
         if settings.layers is not None:
@@ -95,8 +102,10 @@ def _patch_layer(task: Task, is_fine: bool) -> Conv:
 
 def _whiten_patches(stem: Conv, planes: Array, random: Random) -> None:
     """Make the filters the patches' whitened components, each with both signs to survive ReLU."""
-    rows = patches(planes, stem.size, stem.stride, stem.margin)
-    weight, bias = whitening(rows.reshape(-1, rows.shape[-1]), stem.channels // 2, 1, random, 0.01)
+    rows = windows(planes, stem.size, stem.stride, stem.margin).reshape(
+        -1, stem.weight.size // stem.channels
+    )
+    weight, bias = whitening(rows, stem.channels // 2, 1, random, 0.01)
     stem.weight.value = xp.hstack([weight, -weight]).reshape(stem.weight.shape)
     stem.offset.value = xp.hstack([bias, -bias])
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from imagerec.backend import Array, Random, xp
 from imagerec.config import Settings
+from imagerec.errors import SettingsError
 from imagerec.nn.layer import Layer
 from imagerec.nn.network import Network
 from imagerec.nn.normalisation import Standardise
@@ -17,6 +18,7 @@ class Task(NamedTuple):
     images: int
     classes: list[str]
     shape: tuple[int, int, int]  # (height, width, channels)
+    unlabelled: int = 0  # Further images, which have no label.
 
 
 class Design(NamedTuple):
@@ -40,6 +42,10 @@ class Family(ABC):
     @abstractmethod
     def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
         """Choose the settings that adapt, and refuse given ones that would have no effect."""
+
+    def defaults_with_unlabelled(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
+        """Choose the defaults that change when an epoch is a pass over unlabelled images."""
+        raise SettingsError("--unlabelled is for --model mlp and cnn.")
 
     @abstractmethod
     def design(self, task: Task, settings: Settings) -> Design: ...

@@ -7,6 +7,7 @@ from imagerec.nn.activations import Relu
 from imagerec.nn.combinators import Frozen, Residual, chain, walk
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense
+from imagerec.nn.generative.base import Generative
 from imagerec.nn.layer import Backward, Layer, Run
 from imagerec.nn.network import Network
 from imagerec.nn.pooling import WindowPool
@@ -14,6 +15,9 @@ from imagerec.nn.pooling import WindowPool
 
 def first_filters(network: Network) -> Array:
     """Return the first layer's weights as (filters, height, width, channels) images."""
+    for layer in network.layers:
+        if isinstance(layer, Generative):
+            return layer.filters().reshape(-1, *network.example_shape)
     first, *later = [layer for _, layer in walk(network.layers) if isinstance(layer, Conv | Dense)]
     if isinstance(first, Conv):
         return xp.moveaxis(first.weight.value, 3, 0)

@@ -56,6 +56,14 @@ class Mlp(Family):
             "weight_decay": 0.005 if is_sgd else 0.3,
         }
 
+    def defaults_with_unlabelled(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
+        images = task.images + task.unlabelled
+        usual = self.defaults(task._replace(images=images), given)
+        epochs = epochs_for(given, 40 * (60_000 / images) ** 0.5, 5, 300)
+        batch_size = given.get("batch_size", power_of_two(images / 24, 32, 512))
+        sizes = {"epochs": epochs, "batch_size": batch_size, "shard_size": 256}
+        return usual | sizes | {"lr": usual["lr"] / 2, "shift": 0.07, "zoom": 0.15, "cutout": 0.3}
+
     def design(self, task: Task, settings: Settings) -> Design:
         standardise, flatten, components = Standardise(), Flatten(), Dense(settings.pca)
         stem = [standardise, flatten, components] if settings.pca else [standardise, flatten]

@@ -8,12 +8,15 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from imagerec.backend import Array, xp
+from imagerec.errors import ImagerecError
 from imagerec.models.classifier import Classifier
 from imagerec.nn.activations import Dropout, Gelu, Relu, Sigmoid, Tanh
 from imagerec.nn.attention import Attention, ClassToken, Tokens
 from imagerec.nn.combinators import Frozen, Residual
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense
+from imagerec.nn.description import type_name
+from imagerec.nn.generative.rbm import SpikeSlabRbm, SubspaceRbm
 from imagerec.nn.layer import BATCH, Layer
 from imagerec.nn.layout import Flatten, Planes
 from imagerec.nn.normalisation import (
@@ -145,7 +148,18 @@ class _Graph:
                 return node("Flatten", node("Slice", x, [0], [1], [1]))
             case Attention():
                 return self._attention(x, layer.heads, shape[-1] // 3)
-        raise NotImplementedError(type(layer).__name__)
+            case SpikeSlabRbm() | SubspaceRbm():
+                return node("Sigmoid", node("Add", self._drive(layer, x), layer.hidden))
+        raise ImagerecError(f"A {type_name(type(layer))} layer cannot be exported to ONNX.")
+
+    def _drive(self, machine: SpikeSlabRbm | SubspaceRbm, x: str) -> str:
+        node = self.node
+        a = node("MatMul", x, node("Transpose", machine.weight))
+        if isinstance(machine, SpikeSlabRbm):
+            slope = node("Add", node("Div", a, 2 * machine.precision), machine.slab_mean)
+            return node("Mul", a, slope)
+        units = node("Sub", node("Softplus", node("Add", a, machine.offsets)), math.log(2))
+        return node("ReduceSum", node("Reshape", units, [0, machine.group, -1]), [1], keepdims=0)
 
     def _gelu(self, x: str) -> str:
         node = self.node

@@ -1,12 +1,19 @@
-"""Starting from a trained classifier, for the same classes or others."""
+"""Starting a classifier from a trained one, or from a model of unlabelled images."""
+
+from typing import TYPE_CHECKING, Any, cast
 
 from imagerec.backend import Array, Random
 from imagerec.models.classifier import Classifier
-from imagerec.models.family import Design
+from imagerec.models.family import Design, Task, epochs_for, power_of_two
+from imagerec.models.model import Model
+from imagerec.nn.activations import Dropout
 from imagerec.nn.dense import Dense
 from imagerec.nn.description import describe, parse
 from imagerec.nn.network import Network
 from imagerec.nn.parameters import Initialiser, Shape, fixed
+
+if TYPE_CHECKING:
+    from imagerec.models.generator import Generator
 
 
 def continuation(earlier: Classifier, classes: list[str]) -> Design:
@@ -31,5 +38,39 @@ def continuation(earlier: Classifier, classes: list[str]) -> Design:
             new.initialise = (
                 with_old_columns(new.initialise, old.value) if is_head else fixed(old.value)
             )
+
+    return Design(layers, prepare)
+
+
+def fine_tuning_defaults(task: Task, given: dict[str, Any]) -> dict[str, Any]:
+    """Gentle steps, so that what was learned without labels is refined and not erased."""
+    batch_size = given.get("batch_size", power_of_two(task.images / 24, 32, 256))
+    return {
+        "epochs": epochs_for(given, 15 * (60_000 / task.images) ** 0.35, 5, 100),
+        "batch_size": batch_size,
+        "shard_size": max(64, batch_size // 2),
+        "lr": 0.1 if given.get("optimizer") == "sgd" else 0.003,
+        "weight_decay": 0.0,
+        "dropout": 0.2,
+    }
+
+
+def on_top_of(earlier: Model, classes: int, dropout: float) -> Design:
+    """Put a new last layer on the features, which become ordinary dense layers if they can."""
+    stem, generative = parse(describe(earlier.network.layers))
+    plain = cast("Generator", earlier).layer.as_plain_layers()
+    starts = [parameter.value for parameter in earlier.network.parameters]
+    parts = [[generative]]
+    if plain:
+        starts[2:] = [array for weight, bias, _ in plain for array in (weight, bias)]
+        parts = [[Dense(len(bias)), *parse(describe([after]))] for _, bias, after in plain]
+    layers = [stem]
+    parts.append([Dense(classes)])
+    for part in parts:
+        layers += [Dropout(dropout), *part] if dropout else part
+
+    def prepare(network: Network, sample: Array, random: Random) -> None:
+        for parameter, start in zip(network.parameters, starts, strict=False):
+            parameter.initialise = fixed(start)
 
     return Design(layers, prepare)

@@ -6,6 +6,22 @@ from imagerec.backend import Array, xp
 from imagerec.nn.layer import Backward, Layer, Run
 
 
+def sigmoid(x: Array) -> Array:
+    """1 / (1 + e⁻ˣ), computed as (1 + tanh(x/2)) / 2, which cannot overflow."""
+    y = 0.5 * x
+    xp.tanh(y, out=y)
+    y *= 0.5
+    y += 0.5
+    return y
+
+
+def softplus(x: Array) -> Array:
+    """log(1 + eˣ), without overflow."""
+    y: Array = xp.log(1 + xp.exp(-xp.abs(x)))
+    y += xp.maximum(x, 0)
+    return y
+
+
 @dataclass(eq=False)
 class Relu(Layer):
     """y = max(x, 0)."""
@@ -17,10 +33,10 @@ class Relu(Layer):
 
 @dataclass(eq=False)
 class Sigmoid(Layer):
-    """y = 1 / (1 + e⁻ˣ), computed as (1 + tanh(x/2)) / 2, which cannot overflow."""
+    """y = 1 / (1 + e⁻ˣ)."""
 
     def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
-        y = 0.5 + 0.5 * xp.tanh(0.5 * x)
+        y = sigmoid(x)
         return y, lambda dy: dy * y * (1 - y)
 
 

@@ -1,11 +1,16 @@
 """Layers made of other layers."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from typing import Any, cast
 
-from imagerec.backend import Array
-from imagerec.nn.layer import BATCH, Backward, Layer, Run
+from imagerec.backend import Array, xp
+from imagerec.nn.layer import BATCH, NO_GRADIENT, Backward, Layer, Run
 from imagerec.nn.parameters import Scope, Shape
+
+CACHED_VALUES = 1 << 19
+LEAST_ROWS = 4096  # Positions times images, to repay reading and transforming the weights.
 
 
 def build_chain(layers: Sequence[Layer], shape: Shape, scope: Scope) -> Shape:
@@ -41,8 +46,32 @@ def walk(layers: Sequence[Layer], prefix: str = "") -> Iterator[tuple[str, Layer
     """Yield every layer of the tree, with the name that starts the names of its parameters."""
     for index, layer in enumerate(layers):
         yield f"{prefix}{index}", layer
-        for branch in ("layers", "shortcut"):
-            yield from walk(getattr(layer, branch, []), f"{prefix}{index}.{branch}.")
+        for branch in fields(cast(Any, layer)):
+            if branch.type == list[Layer]:
+                yield from walk(getattr(layer, branch.name), f"{prefix}{index}.{branch.name}.")
+
+
+@dataclass
+class _Stretch:
+    """Layers with outputs of one size, through which a batch goes a few images at a time.
+
+    Large activations want few images, to stay in the cache; large weights want many, to be read
+    less often. Early and late layers of one network differ by a factor of thirty in this.
+    """
+
+    layers: list[Layer]
+    images: int
+    input_axis: int
+    output_axis: int = 0
+
+    def __call__(self, x: Array) -> Array:
+        parts = math.ceil(x.shape[self.input_axis] / self.images)
+        if parts == 1:
+            return chain(self.layers, x, Run())[0]
+        inputs = xp.array_split(x, parts, self.input_axis)
+        return xp.concatenate(
+            [chain(self.layers, one, Run())[0] for one in inputs], self.output_axis
+        )
 
 
 @dataclass(eq=False)
@@ -52,11 +81,30 @@ class Frozen(Layer):
     layers: list[Layer]
 
     def build(self, shape: Shape, scope: Scope) -> Shape:
-        return build_chain(self.layers, shape, scope.child("layers", frozen=True))
+        inner = scope.child("layers", frozen=True)
+        shapes = [shape]
+        shape = build_chain(self.layers, shape, inner)
+        shapes += [scope.outputs[layer] for layer in self.layers]
+        self._stretches: list[_Stretch] = []
+        for index, layer in enumerate(self.layers):
+            has_weights = any(
+                one.name.startswith(f"{inner.prefix}{index}.") for one in scope.declared
+            )
+            values, channels = abs(math.prod(shapes[index + 1])), shapes[index + 1][-1]
+            images = max(1, max(CACHED_VALUES, LEAST_ROWS * channels) // values)
+            if not self._stretches or (has_weights and images != self._stretches[-1].images):
+                self._stretches.append(_Stretch([], images, shapes[index].index(BATCH)))
+            stretch = self._stretches[-1]
+            stretch.layers.append(layer)
+            stretch.output_axis = shapes[index + 1].index(BATCH)
+        return shape
 
     def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
-        # Only a pass that goes back to the pixels needs this layer's backward function.
-        return chain(self.layers, x, Run(gradient=None if run.first_trained else run.gradient))
+        if run.gradient is not None and not run.first_trained:  # The pass goes back to the pixels.
+            return chain(self.layers, x, Run(gradient=run.gradient))
+        for stretch in self._stretches:
+            x = stretch(x)
+        return x, lambda _: NO_GRADIENT
 
 
 @dataclass(eq=False)

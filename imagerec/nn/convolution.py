@@ -19,8 +19,9 @@ from imagerec.nn.layer import (
 )
 from imagerec.nn.parameters import Role, Scope, Shape, near_identity, zeros
 
-# Tiles of 8 err by about 2e-5 in float32, which training does not notice; tiles of 6 by 3e-6.
-LONGEST_TILE_IN_TRAINING, LONGEST_TILE_IN_PREDICTION = 8, 6
+# Rounding error grows with the tile, to about 2e-5 at 8, which training does not notice.
+LONGEST_TILE_IN_TRAINING, LONGEST_TILE_IN_PREDICTION = 8, 7
+CACHED_WINDOW_VALUES = 1 << 17
 
 
 def window_grid(shape: Shape, size: int, stride: int, padding: int) -> tuple[int, int]:
@@ -32,17 +33,16 @@ def window_grid(shape: Shape, size: int, stride: int, padding: int) -> tuple[int
     return down, across
 
 
-def patches(x: Array, size: int, stride: int, padding: int) -> Array:
-    """Planes → (down, across, batch, size × size × channels): the window behind each output."""
+def windows(x: Array, size: int, stride: int, padding: int) -> Array:
+    """View planes as (down, across, batch, size, size, channels): what each output sees."""
     if size == 1 and not padding:
-        return x[::stride, ::stride]
+        return x[::stride, ::stride, :, None, None]
     height, width, batch, channels = x.shape
     # With the batch first, each row of a window is one contiguous run to copy.
     padded = xp.zeros((batch, height + 2 * padding, width + 2 * padding, channels), x.dtype)
     padded[:, padding : padding + height, padding : padding + width] = x.transpose(2, 0, 1, 3)
-    windows = xp.lib.stride_tricks.sliding_window_view(padded, (size, size), axis=(1, 2))
-    windows = windows[:, ::stride, ::stride].transpose(1, 2, 0, 4, 5, 3)
-    return windows.reshape(*windows.shape[:3], -1)
+    views = xp.lib.stride_tricks.sliding_window_view(padded, (size, size), axis=(1, 2))
+    return views[:, ::stride, ::stride].transpose(1, 2, 0, 4, 5, 3)
 
 
 @dataclass(eq=False)
@@ -74,7 +74,7 @@ class Conv(Layer):
             longest = LONGEST_TILE_IN_TRAINING if run.training else LONGEST_TILE_IN_PREDICTION
             y, gradients = winograd.convolve(x, self.weight.value, longest)
         else:
-            y, gradients = self._by_patches(x)
+            y, gradients = self._by_windows(x)
         if self.bias:
             rows = long_rows(y)
             rows += along_row(self.offset.value, rows)
@@ -93,27 +93,35 @@ class Conv(Layer):
         """The transforms pay off given enough channels, and enough pixels for the filters' own."""
         height, width, batch, channels = x.shape
         is_plain = (self.size, self.stride, self.margin) == (3, 1, 1)
-        return is_plain and channels >= 8 and height * width * batch >= 256
+        return is_plain and channels >= 8 and height * width * batch >= max(256, 2 * channels)
 
-    def _by_patches(
+    def _by_windows(
         self, x: Array
     ) -> tuple[Array, Callable[[Array, bool], tuple[Array, Array | None]]]:
         """Convolve as one matrix product of all windows with the filters."""
         size, stride, margin = self.size, self.stride, self.margin
         height, width, batch, channels = x.shape
-        windows = patches(x, size, stride, margin)
-        down, across = windows.shape[:2]
-        rows = windows.reshape(down * across * batch, -1)
-        y = rows @ self.weight.value.reshape(-1, self.channels)
+        seen, filters = (
+            windows(x, size, stride, margin),
+            self.weight.value.reshape(-1, self.channels),
+        )
+        down, across = seen.shape[:2]
+        y = xp.empty((down, across * batch, self.channels), x.dtype)
+        # Copy out a few rows of windows at a time, so that they are multiplied from the cache.
+        step = max(1, max(CACHED_WINDOW_VALUES, 4 * filters.size) // seen[0].size)
+        for top in range(0, down, step):
+            rows = seen[top : top + step].reshape(-1, len(filters))
+            xp.matmul(rows, filters, out=y[top : top + step].reshape(-1, self.channels))
 
         def gradients(dy: Array, to_input: bool) -> tuple[Array, Array | None]:
             dy = dy.reshape(-1, self.channels)
+            d_filters = seen.reshape(-1, len(filters)).T @ dy
             if not to_input:
-                return rows.T @ dy, None
+                return d_filters, None
             dx = xp.zeros((height + 2 * margin, width + 2 * margin, batch, channels), dy.dtype)
             for u, v in product(range(size), repeat=2):
                 tap = dx[u::stride, v::stride][:down, :across]
                 tap += (dy @ self.weight.value[u, v].T).reshape(tap.shape)
-            return rows.T @ dy, dx[margin : margin + height, margin : margin + width]
+            return d_filters, dx[margin : margin + height, margin : margin + width]
 
         return y.reshape(down, across, batch, self.channels), gradients

@@ -2,18 +2,11 @@
 
 import dataclasses
 import re
+from importlib import import_module
 from typing import Any
 
 from imagerec.errors import suggestion
-from imagerec.nn.activations import Dropout, Gelu, Relu, Sigmoid, Tanh
-from imagerec.nn.attention import Attention, ClassToken, Tokens
-from imagerec.nn.combinators import Frozen, Residual
-from imagerec.nn.convolution import Conv
-from imagerec.nn.dense import Dense
 from imagerec.nn.layer import Layer
-from imagerec.nn.layout import Flatten, Planes
-from imagerec.nn.normalisation import BatchNorm, LayerNorm, Standardise
-from imagerec.nn.pooling import AveragePool, GlobalPool, MaxPool
 
 Description = dict[str, Any]
 
@@ -23,15 +16,26 @@ def type_name(kind: type[Layer]) -> str:
     return re.sub(r"(?<=.)(?=[A-Z])", "_", kind.__name__).lower()
 
 
-_KINDS: list[type[Layer]] = [
-    *(Dense, Conv, Attention),
-    *(Relu, Gelu, Sigmoid, Tanh, Dropout),
-    *(MaxPool, AveragePool, GlobalPool),
-    *(Standardise, BatchNorm, LayerNorm),
-    *(Planes, Flatten, Tokens, ClassToken),
-    *(Frozen, Residual),
-]
-LAYER_TYPES: dict[str, Any] = {type_name(kind): kind for kind in _KINDS}
+# Imported on need, so that a prediction loads only the layers that its network has.
+_MODULES = {
+    "activations": ("relu", "gelu", "sigmoid", "tanh", "dropout"),
+    "attention": ("tokens", "class_token", "attention"),
+    "combinators": ("frozen", "residual"),
+    "convolution": ("conv",),
+    "dense": ("dense",),
+    "layout": ("planes", "flatten"),
+    "normalisation": ("standardise", "batch_norm", "layer_norm"),
+    "pooling": ("max_pool", "average_pool", "global_pool"),
+    "generative.autoencoders": ("autoencoder", "vae"),
+    "generative.draw": ("draw",),
+    "generative.rbm": ("rbm", "gaussian_rbm", "spike_slab_rbm", "subspace_rbm"),
+    "generative.stacks": ("dbn", "dbm"),
+}
+LAYER_TYPES = {name: module for module, names in _MODULES.items() for name in names}
+
+
+def _class_of(name: str) -> Any:
+    return getattr(import_module(f"imagerec.nn.{LAYER_TYPES[name]}"), name.title().replace("_", ""))
 
 
 def describe(layers: list[Layer]) -> list[Description]:
@@ -40,7 +44,7 @@ def describe(layers: list[Layer]) -> list[Description]:
     for layer in layers:
         name = type_name(type(layer))
         description: Description = {"type": name}
-        for field in dataclasses.fields(LAYER_TYPES[name]):
+        for field in dataclasses.fields(_class_of(name)):
             value = getattr(layer, field.name)
             description[field.name] = describe(value) if isinstance(value, list) else value
         descriptions.append(description)
@@ -67,7 +71,7 @@ def _parse_layer(description: object) -> Layer:
     name = str(values.pop("type"))
     if name not in LAYER_TYPES:
         raise ValueError(f"unknown type '{name}'. {suggestion(name, LAYER_TYPES)}")
-    fields = {field.name: field for field in dataclasses.fields(LAYER_TYPES[name])}
+    fields = {field.name: field for field in dataclasses.fields(_class_of(name))}
     for key, value in values.items():
         if key not in fields:
             raise ValueError(f"{name} has no '{key}'. {suggestion(key, ['type', *fields])}")
@@ -75,17 +79,19 @@ def _parse_layer(description: object) -> Layer:
     for key, field in fields.items():
         if key not in values and field.default is field.default_factory is dataclasses.MISSING:
             raise ValueError(f"{name} needs '{key}'")
-    layer: Layer = LAYER_TYPES[name](**values)
+    layer: Layer = _class_of(name)(**values)
     return layer
 
 
 def _parse_value(key: str, value: Any, annotation: Any) -> Any:
     if annotation == list[Layer]:
         return parse(value)
+    if annotation == tuple[int, ...]:
+        return tuple(_parse_value(key, one, int) for one in value)
     accepted = int | float if annotation is float else annotation
     if not isinstance(value, accepted) or isinstance(value, bool) != (annotation is bool):
         raise ValueError(f"{key} cannot be {value!r}")
-    least = 0 if key == "padding" or annotation is float else 1
+    least = 0 if key in ("padding", "chains", "window") or annotation is float else 1
     if type(value) is int and value < least:
         raise ValueError(f"{key} must be at least {least}")
     return value

@@ -30,18 +30,24 @@ class Run:
         training: bool = False,
         gradient: Array | None = None,
         key: tuple[int, ...] = (),
+        shard: tuple[int, int] = (0, 1),
         share: float = 1.0,
         first_trained: "Layer | None" = None,
     ) -> None:
         self.training = training
         self.gradient = gradient  # Laid out like the network's flat vector.
         self.key = key
+        self.shard = shard  # Its number, and how many there are.
         self.share = share  # This pass's part of the whole batch.
         self.first_trained = first_trained  # Backpropagation ends at this layer.
 
     @cached_property
     def random(self) -> Random:
         return random_stream(*self.key)
+
+    def own_rows(self, count: int) -> Array:
+        """Return the rows of persistent state that this shard alone advances."""
+        return xp.arange(self.shard[0], count, self.shard[1])
 
     def accumulate(self, parameter: Parameter, gradient: Array) -> None:
         if self.gradient is not None and parameter.role != Role.FROZEN:

@@ -84,10 +84,15 @@ class Muon(Rule):
 class RunningMean(Rule):
     """Follows a statistic of the batches, which arrives in place of a gradient."""
 
-    slots = 0
-
     def update(self, gradient: Array, rate: float, step: int) -> None:
         self.values += max(1 / (step + 1), 0.1) * (gradient - self.values)
+
+
+class Advance(Rule):
+    """Moves persistent state by the change that arrives in place of a gradient."""
+
+    def update(self, gradient: Array, rate: float, step: int) -> None:
+        self.values += gradient
 
 
 def orthogonalise(matrix: Array, steps: int = 3) -> Array:

@@ -18,7 +18,8 @@ class Role(IntEnum):
     WEIGHT = 1
     OFFSET = 2  # Biases and gains, which are spared weight decay.
     STATISTIC = 3  # Running averages. Their place in a gradient carries the batch's value.
-    FROZEN = 4  # Fitted or loaded once, and kept outside the flat vector.
+    STATE = 4  # Persistent chains. Their place in a gradient carries their change.
+    FROZEN = 5  # Fitted or loaded once, and kept outside the flat vector.
 
 
 class Parameter:
@@ -81,6 +82,10 @@ def fixed(value: Array) -> Initialiser:
 def scaled_normal(random: Random, shape: Shape) -> Array:
     """Draw from N(0, 1 / (3 · fan-in)), for weights whose last axis is the output."""
     return random.standard_normal(shape, xp.float32) / math.sqrt(3 * math.prod(shape[:-1]))
+
+
+def small_normal(random: Random, shape: Shape) -> Array:
+    return 0.01 * random.standard_normal(shape, xp.float32)
 
 
 def near_identity(random: Random, shape: Shape) -> Array:

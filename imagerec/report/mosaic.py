@@ -1,13 +1,18 @@
 """Sheets of small pictures."""
 
 import io
+import math
+from collections.abc import Iterable
+from typing import TypeVar
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from imagerec.backend import Array
 
 CELL, GAP = 84, 4
+
+Picture = TypeVar("Picture")
 
 
 def around_grey(signed: Array) -> Array:
@@ -16,16 +21,45 @@ def around_grey(signed: Array) -> Array:
     return pixels
 
 
+def in_rows(pictures: Iterable[Picture], across: int | None = None) -> list[list[Picture]]:
+    """Break a list into rows, by default of a square."""
+    listed = list(pictures)
+    across = across or math.ceil(math.sqrt(len(listed)))
+    return [listed[start : start + across] for start in range(0, len(listed), across)]
+
+
 def mosaic(rows: list[list[Array]]) -> bytes:
     """Return a PNG of (height, width, channels) pictures, each scaled to fill a cell."""
+    _sheet([[_tile(pixels) for pixels in row] for row in rows]).save(encoded := io.BytesIO(), "png")
+    return encoded.getvalue()
+
+
+def animation(frames: list[tuple[Array, Array | None]]) -> bytes:
+    """Return a GIF. A frame is pictures, and for each perhaps a box: top, left, bottom, right."""
+    sheets = []
+    for pictures, boxes in [*frames, (frames[-1][0], None)]:
+        tiles = [_tile(pixels) for pixels in pictures]
+        for tile, box in zip(tiles, [] if boxes is None else boxes, strict=False):
+            top, left, bottom, right = (box * CELL / max(pictures.shape[1:3])).tolist()
+            ImageDraw.Draw(tile).rectangle((left, top, right, bottom), outline="red")
+        sheets.append(_sheet(in_rows(tiles)))
+    milliseconds = [400] * len(frames) + [1500]
+    encoded = io.BytesIO()
+    sheets[0].save(encoded, "gif", append_images=sheets[1:], duration=milliseconds, loop=0)
+    return encoded.getvalue()
+
+
+def _tile(pixels: Array) -> Image.Image:
+    colour = np.broadcast_to(pixels, (*pixels.shape[:2], 3)).clip(0, 255).astype(np.uint8)
+    scale = CELL / max(colour.shape[:2])
+    size = max(1, round(colour.shape[1] * scale)), max(1, round(colour.shape[0] * scale))
+    return Image.fromarray(colour).resize(size, Image.Resampling.BOX)
+
+
+def _sheet(rows: list[list[Image.Image]]) -> Image.Image:
     pitch = CELL + GAP
     sheet = Image.new("RGB", (max(map(len, rows)) * pitch + GAP, len(rows) * pitch + GAP), "white")
     for down, row in enumerate(rows):
-        for across, pixels in enumerate(row):
-            colour = np.broadcast_to(pixels, (*pixels.shape[:2], 3)).clip(0, 255).astype(np.uint8)
-            scale = CELL / max(colour.shape[:2])
-            size = max(1, round(colour.shape[1] * scale)), max(1, round(colour.shape[0] * scale))
-            tile = Image.fromarray(colour).resize(size, Image.Resampling.BOX)
+        for across, tile in enumerate(row):
             sheet.paste(tile, (GAP + across * pitch, GAP + down * pitch))
-    sheet.save(encoded := io.BytesIO(), "png")
-    return encoded.getvalue()
+    return sheet

@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from imagerec.backend import Array, random_stream, xp
@@ -18,8 +19,17 @@ from imagerec.training.optimizer import Optimizer, rate_share
 from imagerec.training.shards import Shards
 
 VALIDATIONS = 20  # At most, unless early stopping needs one in every epoch.
+LONGEST_HISTORY = 1000  # Epochs. Of later ones, only those few are recorded.
+WILD_RATE = 10  # Times the safe one.
 
 Record = dict[str, float]
+
+
+class Stage(NamedTuple):
+    """An objective with a schedule and optimizer state of its own, for a share of the run."""
+
+    objective: Objective
+    share: float = 1.0
 
 
 class Validation(NamedTuple):
@@ -47,11 +57,15 @@ class Attempt:
     recent_loss: Any = 0.0  # Sums, which stay array scalars until they are judged.
     epoch_loss: Any = 0.0
     history: list[Record] = field(default_factory=list)
-    best_epoch: int = 0
+    epochs: int = 0
+    validations: int = 0
+    best: Record | None = None
+    stage: int = 0
+    stage_start: int = 0  # The step at which it began.
 
 
 class Trainer:
-    """Minimises an objective, and starts afresh at a lower rate whenever the guard finds a fault.
+    """Runs the stages in turn, and starts afresh at a lower rate if the guard finds a fault.
 
     `safe_lr` is a rate known to suit the network. For a run with a time budget, set `deadline` to
     the `time.monotonic()` at which it must end.
@@ -60,15 +74,16 @@ class Trainer:
     def __init__(
         self,
         network: Network,
-        objective: Objective,
+        stages: Sequence[Stage],
         settings: Settings,
         team: Team,
         validation: Validation | None = None,
         safe_lr: float = math.inf,
     ) -> None:
-        self.network, self.objective, self.settings, self.team = network, objective, settings, team
+        self.network, self.stages, self.settings, self.team = network, stages, settings, team
+        self._bounds = [0.0, *accumulate(stage.share for stage in stages[:-1]), 1.0]
         self.validation, self.safe_lr, self.deadline = validation, safe_lr, math.inf
-        self.shards = Shards(objective.examples, settings.batch_size, settings.shard_size)
+        self.shards = Shards(stages[0].objective.examples, settings.batch_size, settings.shard_size)
         self._gradients = [xp.empty(network.size, xp.float32) for _ in range(self.shards.count)]
         self._step_seconds = 0.0
         self._begin(restarts=0, lr=settings.lr)
@@ -82,10 +97,16 @@ class Trainer:
             # After the epoch's end, so that a run which stops early gets its last check too.
             if fault := self._fault():
                 yield Progress(0.0, restart=self._restart(fault))
-            else:
-                yield Progress(attempt.fraction, epoch=record)
-        if self.attempt.best_epoch:
+                continue
+            while attempt.fraction >= self._bounds[attempt.stage + 1] and attempt.fraction < 1:
+                self._next_stage()
+            yield Progress(attempt.fraction, epoch=record)
+        if self.attempt.best:
             self.network.values[...] = self._best_values
+
+    @property
+    def objective(self) -> Objective:
+        return self.stages[self.attempt.stage].objective
 
     @property
     def is_finite(self) -> bool:
@@ -109,8 +130,15 @@ class Trainer:
     def _begin(self, restarts: int, lr: float) -> None:
         self.network.initialise(random_stream(self.settings.seed, restarts))
         self.optimizer = Optimizer(self.network, self.settings)
-        self.attempt = Attempt(restarts, lr, Guard(self.objective.ignorant_loss))
+        self.attempt = Attempt(restarts, lr, Guard(self.stages[0].objective.ignorant_loss))
         self._best_values = xp.zeros(self.network.size if self.settings.patience else 0, xp.float32)
+
+    def _next_stage(self) -> None:
+        attempt = self.attempt
+        attempt.stage, attempt.stage_start = attempt.stage + 1, attempt.step
+        attempt.guard, attempt.recent_loss = Guard(self.objective.ignorant_loss), 0.0
+        attempt.best = None
+        self.optimizer.state.fill(0)
 
     def _step(self) -> None:
         attempt, started = self.attempt, time.monotonic()
@@ -126,6 +154,7 @@ class Trainer:
                 training=True,
                 gradient=self._gradients[shard],
                 key=(*key, attempt.step, shard),
+                shard=(shard, len(batch)),
                 share=len(batch[shard]) / batch_size,
                 first_trained=self.network.first_trained,
             )
@@ -133,9 +162,14 @@ class Trainer:
 
         loss = sum(self.team.map(differentiate, range(len(batch))))
         reached = self._fraction_after_step(batch_size)
-        rate = attempt.lr * rate_share(self.settings, attempt.fraction, reached)
-        self.optimizer.step(self._gradients, rate, attempt.step, self.team)
-        if attempt.step == 0:  # Trained weights can start out worse than ignorant on new data.
+        start, end = self._bounds[attempt.stage : attempt.stage + 2]
+        within = [(fraction - start) / (end - start) for fraction in (attempt.fraction, reached)]
+        rate, step = (
+            attempt.lr * rate_share(self.settings, *within),
+            attempt.step - attempt.stage_start,
+        )
+        self.optimizer.step(self._gradients, rate, step, self.team)
+        if step == 0:  # Trained weights can start out worse than ignorant on new data.
             attempt.guard.ignorant = max(attempt.guard.ignorant, float(loss))
         attempt.step, attempt.fraction = attempt.step + 1, reached
         attempt.recent_loss += loss
@@ -156,12 +190,24 @@ class Trainer:
 
     def _fault(self) -> str | None:
         attempt = self.attempt
-        is_last = attempt.fraction == 1
-        if attempt.step % CHECK_EVERY and not is_last:
+        is_last, steps = attempt.fraction == 1, attempt.step - attempt.stage_start
+        if steps % CHECK_EVERY and not is_last:
             return None
-        loss = float(attempt.recent_loss) / ((attempt.step - 1) % CHECK_EVERY + 1)
+        loss = float(attempt.recent_loss) / ((steps - 1) % CHECK_EVERY + 1)
         attempt.recent_loss = 0.0
-        return attempt.guard.fault(loss, self.is_finite, is_last)
+        fault = attempt.guard.fault(loss, self.is_finite, is_last)
+        if not fault and is_last and attempt.lr >= WILD_RATE * self.safe_lr:
+            return self._fault_of_final_weights()
+        return fault
+
+    @xp.errstate(all="ignore")
+    def _fault_of_final_weights(self) -> str | None:
+        """No step has seen the last update, and a short run can die between two checks."""
+        count, objective = self.objective.examples, self.objective
+        loss = float(objective(xp.arange(0, count, math.ceil(count / 128)), 0, Run()))
+        if not loss < 0.95 * objective.guessing_loss:
+            return "the network ended up no better than guessing"
+        return self.attempt.guard.fault(loss, True, False)
 
     def _restart(self, fault: str) -> str:
         restarts, lr = self.attempt.restarts, self.attempt.lr
@@ -179,18 +225,20 @@ class Trainer:
     def _end_epoch(self) -> Record:
         attempt, patience = self.attempt, self.settings.patience
         steps = (attempt.step - 1) % self.shards.steps_per_epoch + 1
-        epoch = len(attempt.history) + 1
-        record = {"epoch": epoch, "loss": float(attempt.epoch_loss) / steps}
-        is_due = int(attempt.fraction * VALIDATIONS) > sum("val_loss" in r for r in attempt.history)
-        if self.validation and (patience or is_due or attempt.fraction == 1):
-            record |= self.validation.measure()
+        attempt.epochs += 1
+        record = {"epoch": attempt.epochs, "loss": float(attempt.epoch_loss) / steps}
         attempt.epoch_loss = 0.0
-        attempt.history.append(record)
-        if patience and math.isfinite(record["val_loss"]) and self.is_finite:
-            best = attempt.history[attempt.best_epoch - 1]
-            if not attempt.best_epoch or _merit(record) > _merit(best):
-                attempt.best_epoch, self._best_values[...] = epoch, self.network.values
-            elif epoch - attempt.best_epoch >= patience:
+        is_due = attempt.fraction == 1 or int(attempt.fraction * VALIDATIONS) > attempt.validations
+        attempt.validations += is_due
+        if self.validation and (patience or is_due):
+            record |= self.validation.measure()
+        if is_due or attempt.epochs <= LONGEST_HISTORY:
+            attempt.history.append(record)
+        is_last_stage = attempt.stage == len(self.stages) - 1
+        if patience and is_last_stage and math.isfinite(record["val_loss"]) and self.is_finite:
+            if not attempt.best or _merit(record) > _merit(attempt.best):
+                attempt.best, self._best_values[...] = record, self.network.values
+            elif attempt.epochs - attempt.best["epoch"] >= patience:
                 attempt.fraction = 1.0
         return record
 

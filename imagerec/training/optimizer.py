@@ -7,11 +7,12 @@ from imagerec.backend import Array, xp
 from imagerec.config import Settings
 from imagerec.machine import Team
 from imagerec.nn.network import Network
-from imagerec.nn.optimizers import AdamW, Muon, Rule, RunningMean, Sgd
+from imagerec.nn.optimizers import AdamW, Advance, Muon, Rule, RunningMean, Sgd
 from imagerec.nn.parameters import Role
 
 PIECE = 1 << 15  # Values updated together: few enough to stay in a core's cache.
 WORTH_SHARING = 1 << 17  # Below this many values, waking the other threads costs more.
+_BOOKKEEPING: dict[Role, type[Rule]] = {Role.STATISTIC: RunningMean, Role.STATE: Advance}
 
 
 def rate_share(settings: Settings, start: float, end: float) -> float:
@@ -42,7 +43,7 @@ class Optimizer:
                 for filters in sorted(parameters, key=lambda parameter: -parameter.size):
                     assign(filters.span, Muon, filters.value.reshape(-1, filters.shape[-1]), role)
                 continue
-            rule = RunningMean if role == Role.STATISTIC else general
+            rule = _BOOKKEEPING.get(role, general)
             end = parameters[-1].span.stop
             for start in range(parameters[0].span.start, end, PIECE):
                 span = slice(start, min(start + PIECE, end))

@@ -1,0 +1,91 @@
+"""What every training run has: examples, settings, a network and, once it is set up, a trainer."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from imagerec.api import recipe
+from imagerec.api.examples import Examples
+from imagerec.api.monitor import Monitor
+from imagerec.backend import Array, random_stream
+from imagerec.checkpoint import Checkpoint
+from imagerec.data.augment import Augmentation
+from imagerec.errors import SettingsError
+from imagerec.machine import Team
+from imagerec.models.model import Model
+from imagerec.training.loop import Progress, Record, Stage, Trainer, Validation
+
+SAMPLE_IMAGES, SAMPLE_VALUES = 4000, 1 << 23  # At most, for fitting the stem.
+
+
+class Session:
+    trainer: Trainer
+
+    def __init__(
+        self,
+        examples: Examples,
+        given: dict[str, Any],
+        team: Team,
+        monitor: Monitor,
+        earlier: Checkpoint | None = None,
+    ) -> None:
+        self.examples, self.given, self.earlier = examples, given, earlier
+        self.team, self.monitor = team, monitor
+        self.settings = settings = recipe.resolve(given, examples.task, earlier)
+        if settings.patience and not examples.validation:
+            raise SettingsError("--patience needs validation images, and there are none.")
+        self.augment = Augmentation(
+            settings.flip, settings.shift, settings.zoom, settings.cutout, settings.brightness
+        )
+        self.network, design = recipe.plan_network(settings, examples.task, earlier)
+        random, images = random_stream(settings.seed), max(examples.learned_from, key=len)
+        count = min(SAMPLE_IMAGES, max(16, SAMPLE_VALUES // math.prod(examples.task.shape)))
+        design.prepare(self.network, images.pixels(random.permutation(len(images))[:count]), random)
+        self.network.initialise(random)
+
+    def report(self, progress: Progress) -> None:
+        if progress.restart:
+            self.monitor.note(progress.restart)
+        if progress.epoch:
+            self.monitor.epoch(progress.epoch)
+        self.monitor.progress("Training", progress.fraction, 1)
+
+    def _make_trainer(self, stages: Sequence[Stage], validation: Validation | None) -> None:
+        without_rate = {name: value for name, value in self.given.items() if name != "lr"}
+        safe_lr = recipe.resolve(without_rate, self.examples.task, self.earlier).lr
+        self.trainer = Trainer(self.network, stages, self.settings, self.team, validation, safe_lr)
+
+    def _checkpoint(self, model: Model, scores: Record) -> Checkpoint:
+        examples, earlier, attempt = self.examples, self.earlier, self.trainer.attempt
+        rules = examples.preprocessing
+        settings = replace(
+            self.settings,
+            lr=attempt.lr,
+            weights=self.settings.weights and Path(self.settings.weights).name,
+            size=(rules.width, rules.height),
+            color="grey" if rules.channels == 1 else "rgb",
+            background=rules.background,
+            val_fraction=examples.val_fraction,
+        )
+        hashes = [images.hashes for images in examples.learned_from]
+        groups = [images.groups[images.groups > 0] for images in examples.learned_from]
+        return Checkpoint(
+            model,
+            rules,
+            asdict(settings),
+            attempt.history,
+            scores,
+            train_hashes=_union(*hashes, *([earlier.train_hashes] if earlier else [])),
+            val_hashes=_union(examples.validation.hashes),
+            train_groups=_union(*groups, *([earlier.train_groups] if earlier else [])),
+        )
+
+
+def _union(*parts: Array) -> Array:
+    joined = np.sort(np.concatenate(parts))  # `unique` takes ten times as long.
+    distinct: Array = np.concatenate([joined[:1], joined[1:][joined[1:] != joined[:-1]]])
+    return distinct

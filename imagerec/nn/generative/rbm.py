@@ -1,0 +1,327 @@
+"""Restricted Boltzmann machines.
+
+Every kind has the free energy  F(x) = visible(x) - Σ softplus(drive(Wᵀx)),  with p(h|x) the sigmoid
+of the drive. So a kind need only give its drive, and what its hidden units send back down.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from imagerec.backend import Array, Random, random_stream, xp
+from imagerec.machine import Team
+from imagerec.nn.activations import Sigmoid, sigmoid, softplus
+from imagerec.nn.generative.base import (
+    Generative,
+    Likelihood,
+    Loss,
+    Plain,
+    bernoulli,
+    log_mean_exp,
+    normal,
+    squared_error,
+)
+from imagerec.nn.layer import BATCH, Backward, Run, expect_layout, sum_rows
+from imagerec.nn.parameters import Role, Scope, Shape, ones, small_normal, zeros
+
+SAMPLING_STEPS = 2000
+AIS_CHAINS, AIS_TEMPERATURES = 100, 10_000
+
+
+class _Inference(NamedTuple):
+    x: Array
+    projections: Array  # Wᵀx
+    hidden: Array  # p(h|x)
+    drive_backward: Backward
+
+
+@dataclass(eq=False)
+class Boltzmann(Generative):
+    """Learns from ∇F at the data minus ∇F at samples, which `steps` Gibbs steps draw.
+
+    The steps start from the data (contrastive divergence), or continue `chains` persistent chains.
+    """
+
+    units: int
+    steps: int = 1
+    chains: int = 0
+
+    def build(self, shape: Shape, scope: Scope) -> Shape:
+        expect_layout(shape, "flat")
+        weights = (shape[-1], self.units * self._projections_per_unit())
+        self.weight = scope.parameter("weight", weights, Role.WEIGHT, small_normal, (1, 0))
+        self.visible = scope.parameter("visible_bias", shape[-1:], Role.OFFSET, self._mean_logits)
+        self.hidden = scope.parameter("hidden_bias", (self.units,), Role.OFFSET, zeros)
+        self.particles = scope.parameter("chains", (self.chains, shape[-1]), Role.STATE, zeros)
+        return (BATCH, self.units)
+
+    def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
+        state = self._infer(x, run)
+
+        def backward(dy: Array) -> Array:
+            d_projections = state.drive_backward(dy * state.hidden * (1 - state.hidden))
+            run.accumulate(self.weight, x.T @ d_projections)
+            dx: Array = d_projections @ self.weight.value.T
+            return dx
+
+        return state.hidden, backward
+
+    def free_energy(self, x: Array) -> Array:
+        drive, _ = self._drive(x @ self.weight.value, Run())
+        energies: Array = self._visible_energy(x) - softplus(drive).sum(axis=1)
+        return energies
+
+    def stages(self) -> list[tuple[Loss, float]]:
+        return [(self.learn, 1.0)]
+
+    def learn(self, x: Array, run: Run) -> Array:
+        """Return the data's reconstruction error, since the loss itself cannot be computed."""
+        data = self._infer(self._observed(x, run.random), run)
+        if self.chains:
+            own = run.own_rows(self.chains)
+            model = self._infer(before := self.particles.value[own], run)
+            change = xp.zeros_like(self.particles.value)
+            change[own] = self._model_sample(model, run.random) - before
+            run.accumulate(self.particles, change)
+        else:
+            model = self._infer(self._model_sample(data, run.random), run)
+        self._add_contrast(data, model, run)
+        few = slice(8)  # Enough for the guard, at little cost.
+        errors = squared_error(
+            x[few], self._expected_visible(data.projections[few], data.hidden[few])
+        )
+        return xp.asarray(errors.mean())
+
+    def reconstruct(self, x: Array) -> Array:
+        return self._expected_visible(*self._infer(x, Run())[1:3])
+
+    def sample(self, count: int, random: Random) -> Array:
+        start = (
+            self.particles.value if self.chains else self._visible_mean(0 * self.weight.value[:1])
+        )
+        state = self._infer(self._draw_visible(start[xp.arange(count) % len(start)], random), Run())
+        return self.reconstruct(self._walk(state, SAMPLING_STEPS, random))
+
+    def filters(self) -> Array:
+        return self.weight.value.T
+
+    def _infer(self, x: Array, run: Run) -> _Inference:
+        projections = x @ self.weight.value
+        drive, backward = self._drive(projections, run)
+        return _Inference(x, projections, sigmoid(drive), backward)
+
+    def _add_contrast(self, data: _Inference, model: _Inference, run: Run) -> None:
+        """Add the gradient of mean F(data) - mean F(model)."""
+        d_projections = []
+        for state, sign in ((data, 1), (model, -1)):
+            weight = sign * run.share / len(state.x)
+            d_projections.append(state.drive_backward(state.hidden * -weight))
+            run.accumulate(self.visible, weight * sum_rows(self._visible_slope(state.x)))
+        run.accumulate(self.weight, xp.vstack([data.x, model.x]).T @ xp.vstack(d_projections))
+
+    def _walk(self, state: _Inference, steps: int, random: Random) -> Array:
+        """Take Gibbs steps, and return the visible units."""
+        for step in range(steps):
+            down = self._down(state.projections, bernoulli(state.hidden, random), random)
+            x = self._draw_visible(self._visible_mean(down), random)
+            if step < steps - 1:
+                state = self._infer(x, Run())
+        return x
+
+    def _expected_visible(self, projections: Array, hidden: Array) -> Array:
+        return self._visible_mean(self._down(projections, hidden, None))
+
+    # What the kinds change. These are the binary machine's.
+
+    def _model_sample(self, start: _Inference, random: Random) -> Array:
+        return self._walk(start, self.steps, random)
+
+    def _projections_per_unit(self) -> int:
+        return 1
+
+    def _drive(self, projections: Array, run: Run) -> tuple[Array, Backward]:
+        def backward(d_drive: Array) -> Array:
+            run.accumulate(self.hidden, sum_rows(d_drive))
+            return d_drive
+
+        return projections + self.hidden.value, backward
+
+    def _down(self, projections: Array, hidden: Array, random: Random | None) -> Array:
+        """Return what multiplies W on the way down: a sample, or without `random` its mean."""
+        return hidden
+
+    def _visible_mean(self, down: Array) -> Array:
+        return sigmoid((self.weight.value @ down.T).T + self.visible.value)
+
+    def _draw_visible(self, mean: Array, random: Random) -> Array:
+        return bernoulli(mean, random)
+
+    def _observed(self, x: Array, random: Random) -> Array:
+        return bernoulli(x, random)
+
+    def _visible_energy(self, x: Array) -> Array:
+        energies: Array = -x @ self.visible.value
+        return energies
+
+    def _visible_slope(self, x: Array) -> Array:
+        """∂F/∂b"""
+        return -x
+
+
+@dataclass(eq=False)
+class Rbm(Boltzmann):
+    """E = -xᵀWh - bᵀx - cᵀh, all binary. With `perturb`, samples come from perturb-and-MAP."""
+
+    perturb: bool = False
+
+    def likelihood(self, team: Team) -> Likelihood:
+        halves = team.map(
+            lambda n: self.anneal(AIS_CHAINS // 2, random_stream(n), AIS_TEMPERATURES), range(2)
+        )
+        log_partition = log_mean_exp(xp.concatenate(halves))
+        return lambda x, _: {"nats_by_ais": self.free_energy(x) + log_partition}
+
+    def as_plain_layers(self) -> list[Plain]:
+        return [Plain(self.weight.value, self.hidden.value, Sigmoid())]
+
+    def anneal(self, chains: int, random: Random, temperatures: int) -> Array:
+        """Return each chain's estimate of log Z, by annealed importance sampling (Neal, 2001).
+
+        The path runs from independent pixels with the model's own means to the model itself.
+        """
+        weight, bias = self.weight.value, self.visible.value
+        means = self.sample(chains, random).mean(axis=0).clip(0.01, 0.99)
+        start = xp.log(means / (1 - means))
+        estimates = xp.full(chains, softplus(start).sum() + self.units * math.log(2), xp.float64)
+        x = bernoulli(means[None].repeat(chains, axis=0), random)
+        for step in range(temperatures):
+            before, beta = step / temperatures, (step + 1) / temperatures
+            drive = x @ weight + self.hidden.value
+            estimates += (beta - before) * (x @ (bias - start))
+            estimates += (softplus(beta * drive) - softplus(before * drive)).sum(axis=1)
+            hidden = bernoulli(sigmoid(beta * drive), random)
+            x = bernoulli(sigmoid(beta * (hidden @ weight.T + bias) + (1 - beta) * start), random)
+        return estimates
+
+    def _model_sample(self, start: _Inference, random: Random) -> Array:
+        if not self.perturb:
+            return super()._model_sample(start, random)
+        # Fix logistic noise on the biases, then descend that energy by thresholding each side.
+        x, projections, weight = start.x, start.projections, self.weight.value
+        visible = self.visible.value + _logistic(x.shape, random)
+        hidden = self.hidden.value + _logistic(projections.shape, random)
+        for step in range(self.steps):
+            on = ((x @ weight if step else projections) + hidden > 0).astype(x.dtype)
+            x = (on @ weight.T + visible > 0).astype(x.dtype)
+        return x
+
+
+@dataclass(eq=False)
+class GaussianRbm(Boltzmann):
+    """E = Σ (x - b)² / 2s² - (x / s²)ᵀWh - cᵀh, for real x and a fixed deviation s."""
+
+    deviation: float = 0.25
+
+    def as_plain_layers(self) -> list[Plain]:
+        return [Plain(self.weight.value / self.deviation**2, self.hidden.value, Sigmoid())]
+
+    def _mean_logits(self, *_: object) -> Array:
+        return self.mean_image
+
+    def _drive(self, projections: Array, run: Run) -> tuple[Array, Backward]:
+        drive, backward = super()._drive(projections / self.deviation**2, run)
+        return drive, lambda d_drive: backward(d_drive) / self.deviation**2
+
+    def _visible_mean(self, down: Array) -> Array:
+        means: Array = down @ self.weight.value.T + self.visible.value
+        return means
+
+    def _draw_visible(self, mean: Array, random: Random) -> Array:
+        return mean + self.deviation * normal(mean, random)
+
+    def _observed(self, x: Array, random: Random) -> Array:
+        return x
+
+    def _visible_energy(self, x: Array) -> Array:
+        return squared_error(x, self.visible.value) / (2 * self.deviation**2)
+
+    def _visible_slope(self, x: Array) -> Array:
+        slopes: Array = (self.visible.value - x) / self.deviation**2
+        return slopes
+
+
+@dataclass(eq=False)
+class SpikeSlabRbm(Boltzmann):
+    """Each binary spike h gates a real slab s, of mean μ and a fixed precision α. With a = Wᵀx:
+
+    p(h|x) = σ(c + μa + a² / 2α),  p(s|x, h) = N(h (μ + a/α), 1/α),  p(x|s, h) = σ(b + W(s∘h)).
+    """
+
+    precision: float = 20.0
+
+    def build(self, shape: Shape, scope: Scope) -> Shape:
+        self.slab_mean = scope.parameter("slab_mean", (self.units,), Role.OFFSET, ones)
+        return super().build(shape, scope)
+
+    def _drive(self, projections: Array, run: Run) -> tuple[Array, Backward]:
+        a, mean = projections, self.slab_mean.value
+        drive, add_bias_gradient = super()._drive(a * (mean + a / (2 * self.precision)), run)
+
+        def backward(d_drive: Array) -> Array:
+            run.accumulate(self.slab_mean, sum_rows(d_drive * a))
+            d_projections: Array = add_bias_gradient(d_drive) * (mean + a / self.precision)
+            return d_projections
+
+        return drive, backward
+
+    def _down(self, projections: Array, hidden: Array, random: Random | None) -> Array:
+        slabs = self.slab_mean.value + projections / self.precision
+        if random:
+            slabs += normal(slabs, random) / math.sqrt(self.precision)
+        gated: Array = hidden * slabs
+        return gated
+
+
+@dataclass(eq=False)
+class SubspaceRbm(Boltzmann):
+    """Each gate h opens K = `group` binary units s (Tomczak and Gonczarek). With a = D + Wᵀx:
+
+    p(h|x) = σ(c - K log 2 + Σₖ softplus(aₖ)),  p(sₖ|x, h) = σ(h aₖ),  p(x|h, s) = σ(b + W(h∘s)).
+    """
+
+    group: int = 3
+
+    def build(self, shape: Shape, scope: Scope) -> Shape:
+        self.offsets = scope.parameter("unit_bias", (self.group * self.units,), Role.OFFSET, zeros)
+        return super().build(shape, scope)
+
+    def _projections_per_unit(self) -> int:
+        return self.group
+
+    def _grouped(self, projections: Array) -> Array:
+        """Return a, as (batch, K, gates)."""
+        inputs: Array = projections + self.offsets.value
+        return inputs.reshape(len(inputs), self.group, self.units)
+
+    def _drive(self, projections: Array, run: Run) -> tuple[Array, Backward]:
+        a = self._grouped(projections)
+        pooled = softplus(a).sum(axis=1) - self.group * math.log(2)
+        drive, add_bias_gradient = super()._drive(pooled, run)
+
+        def backward(d_drive: Array) -> Array:
+            d_a: Array = (add_bias_gradient(d_drive)[:, None] * sigmoid(a)).reshape(len(a), -1)
+            run.accumulate(self.offsets, sum_rows(d_a))
+            return d_a
+
+        return drive, backward
+
+    def _down(self, projections: Array, hidden: Array, random: Random | None) -> Array:
+        units = sigmoid(self._grouped(projections))  # Those of a closed gate reach nothing.
+        gated: Array = hidden[:, None] * (bernoulli(units, random) if random else units)
+        return gated.reshape(len(hidden), -1)
+
+
+def _logistic(shape: Shape, random: Random) -> Array:
+    uniform = random.random(shape, xp.float32).clip(1e-7)
+    noise: Array = xp.log(uniform / (1 - uniform))
+    return noise

@@ -1,0 +1,45 @@
+"""One step of a recurrent network. Calls share the weights, and each has its own backward."""
+
+from dataclasses import dataclass
+
+from imagerec.backend import Array, xp
+from imagerec.nn.activations import sigmoid
+from imagerec.nn.dense import Dense
+from imagerec.nn.layer import BATCH, Backward, Layer, Run, expect_layout
+from imagerec.nn.parameters import Scope, Shape
+
+
+@dataclass(eq=False)
+class Lstm(Layer):
+    """[x, h, c] → [h', c'], side by side:  c' = f∘c + i∘g  and  h' = o∘tanh c'.
+
+    The gates i, f, o and the candidate g come from one dense layer on [x, h].
+    """
+
+    units: int
+
+    def build(self, shape: Shape, scope: Scope) -> Shape:
+        expect_layout(shape, "flat")
+        if shape[-1] < 2 * self.units:
+            raise ValueError(f"its input must end in {2 * self.units} values of state")
+        self.gates = Dense(4 * self.units)
+        self.gates.build((BATCH, shape[-1] - self.units), scope)
+        return (BATCH, 2 * self.units)
+
+    def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
+        units = self.units
+        inputs, gates_backward = self.gates(x[:, :-units], run)
+        gates, candidate = sigmoid(inputs[:, :-units]), xp.tanh(inputs[:, -units:])
+        admit, keep, show = gates[:, :units], gates[:, units:-units], gates[:, -units:]
+        cell = keep * x[:, -units:] + admit * candidate
+        squashed = xp.tanh(cell)
+
+        def backward(dy: Array) -> Array:
+            d_hidden = dy[:, :units]
+            d_cell = dy[:, units:] + d_hidden * show * (1 - squashed * squashed)
+            d_gates = xp.hstack([d_cell * candidate, d_cell * x[:, -units:], d_hidden * squashed])
+            d_gates *= gates * (1 - gates)
+            d_inputs = xp.hstack([d_gates, d_cell * admit * (1 - candidate * candidate)])
+            return xp.hstack([gates_backward(d_inputs), d_cell * keep])
+
+        return xp.hstack([show * squashed, cell]), backward
