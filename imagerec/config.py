@@ -249,7 +249,9 @@ class Settings:
     cutout: float = setting(
         0.0, FRACTION, "Side of a randomly hidden box, as a share of the side.", adapts=True
     )
-    brightness: float = setting(0.0, FRACTION, "Largest random change in brightness, as a share.")
+    brightness: float = setting(
+        0.0, FRACTION, "Largest random change in brightness, as a share.", adapts=True
+    )
 
     @property
     def kind(self) -> str:

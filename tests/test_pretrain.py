@@ -1,11 +1,12 @@
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from helpers import CLASSES, save, write_classes
+from helpers import CLASSES, REPOSITORY, write_classes
 from numpy.testing import assert_allclose
 from PIL import Image
 from test_nothing_lost import Interrupter
@@ -55,11 +56,10 @@ def test_every_method_learns_draws_and_starts_a_classifier(settings, run):
     run("inspect", "pre.npz", "--filters", "filters.png")
     imagerec.train("data", init="pre.npz", lr=0.02, epochs=30)
     assert imagerec.evaluate("data").accuracy == 1
-    if settings["method"] != "draw":
-        imagerec.export("model.onnx")
-        best = onnx_probabilities(onnx.load("model.onnx"), np.round(pixels[..., None] * 255)).max(1)
-        expected = [one.probability for one in imagerec.predict(Path("data/test").glob("*/*"))]
-        assert_allclose(best, expected, atol=1e-4)
+    imagerec.export("model.onnx")
+    best = onnx_probabilities(onnx.load("model.onnx"), np.round(pixels[..., None] * 255)).max(1)
+    expected = [one.probability for one in imagerec.predict(Path("data/test").glob("*/*"))]
+    assert_allclose(best, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("method", ["dbn", "autoencoder"])
@@ -72,9 +72,11 @@ def test_stages_and_chains_resume_exactly_on_any_number_of_cores(method):
     assert Path("pre.npz").read_bytes() == Path("whole.npz").read_bytes()
 
 
-@pytest.mark.parametrize("method", ["vae", "gaussian-rbm", "rbm"])
-def test_the_guard_covers_pretraining(method):
-    assert pretrain(method=method, lr=1e6).restarts == 1
+@pytest.mark.parametrize(
+    ("method", "lr"), [("vae", 1e6), ("gaussian-rbm", 1e6), ("rbm", 1e6), ("autoencoder", 10)]
+)
+def test_the_guard_covers_pretraining(method, lr):
+    assert pretrain(method=method, lr=lr).restarts == 1
 
 
 def test_pretraining_takes_any_folder_but_never_reads_test():
@@ -125,22 +127,35 @@ def test_embed_writes_the_features_behind_the_prediction(run):
     assert "is a checkpoint" in run("embed", "data/test", "--out", "model.npz", status=1).stderr
 
 
-def test_unlabelled_images_carry_labels_along_a_ridge():
-    """Labelled bars are all on the left. Unlabelled ones lead from there to the right."""
-    random = np.random.default_rng(0)
-
-    def bar(kind, column):
-        pixels = random.integers(0, 30, (12, 28), np.uint8)
-        pixels[6 * kind + 1 : 6 * kind + 5, column : column + 6] += 200
-        return pixels
-
-    for n in range(400):
-        save(f"extra/{n}.png", bar(n % 2, n // 2 % 23))
-    for n in range(20):
-        save(f"bars/train/{n % 2}/{n}.png", bar(n % 2, 0))
-        save(f"bars/test/{n % 2}/{n}.png", bar(n % 2, 22))
-        save(f"extra/copy{n}.png", np.asarray(Image.open(f"bars/train/{n % 2}/{n}.png")))
-    imagerec.train("bars", unlabelled="extra", size="28x12", epochs=30, hidden=64)
-    assert imagerec.evaluate("bars").accuracy == 1
+def test_unlabelled_images_are_recorded_as_seen_but_never_those_validated_on():
+    write_classes("extra", 10, seed=2, side=8)
+    shutil.copytree("data/train", "extra/copies")
+    imagerec.train("data", unlabelled="extra", epochs=2)
     model = imagerec.load("model.npz")
-    assert (len(model.train_hashes), len(model.val_hashes)) == (416, 4)
+    assert (len(model.train_hashes), len(model.val_hashes)) == (48 + 30, 12)
+
+
+def test_unlabelled_images_help_with_ten_labels_a_class():
+    sample = REPOSITORY / "data"
+    for folder in (sample / "train").iterdir():
+        Path("few", folder.name).mkdir(parents=True)
+        for file in sorted(folder.iterdir())[:10]:
+            shutil.copy(file, Path("few", folder.name))
+    accuracies = []
+    for unlabelled in (None, sample):
+        imagerec.train("few", unlabelled=unlabelled, val_fraction=0, epochs=40, shift=0, zoom=0)
+        accuracies.append(imagerec.evaluate(sample).accuracy)
+    assert accuracies[1] > accuracies[0]
+
+
+def test_a_few_unlabelled_images_do_not_starve_the_labelled_ones():
+    write_classes("many", 100, contrast=40)
+    write_classes("extra", 1, seed=2, contrast=40)
+    settings = {"epochs": 3, "shift": 0, "zoom": 0, "cutout": 0}
+    assert imagerec.train("many", unlabelled="extra", **settings).val_accuracy > 0.95
+
+
+def test_a_generator_is_no_baseline():
+    pretrain(method="rbm", epochs=1)
+    with pytest.raises(ImagerecError, match="--baseline takes a classifier"):
+        imagerec.train("data", baseline="pre.npz", epochs=10**9)

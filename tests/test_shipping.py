@@ -17,7 +17,7 @@ from imagerec.machine import Team
 from imagerec.models.attribution import evidence
 from imagerec.models.classifier import Classifier
 from imagerec.models.filters import Deconvolution, first_filters
-from imagerec.models.onnx_graph import to_onnx
+from imagerec.models.onnx.classifier import to_onnx
 from imagerec.nn.activations import Relu, Tanh
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense

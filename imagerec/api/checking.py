@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from imagerec.api import PathLike, recipe
+from imagerec.api.caching import open_cache
 from imagerec.api.examples import Examples, Loader
 from imagerec.api.folds import cross_validate
 from imagerec.api.inputs import Features
 from imagerec.api.monitor import Monitor
 from imagerec.api.pages import page_path, write_audit_page
-from imagerec.api.training import open_cache
 from imagerec.backend import Array
 from imagerec.config import refuse_unused
 from imagerec.data.dataset import Dataset
 from imagerec.data.duplicates import near_duplicates
-from imagerec.data.sources import Pooled, open_source, relative_to
+from imagerec.data.listing import relative_to
+from imagerec.data.sources import Pooled, open_source
 from imagerec.data.split import unit_ranks
 from imagerec.errors import ImagerecError
 from imagerec.machine import Team
@@ -40,6 +41,7 @@ def check(
     threads: int | None = None,
     cache: bool = True,
     cache_dir: PathLike | None = None,
+    cache_limit: float | None = None,
     monitor: Monitor | None = None,
     **settings: Any,
 ) -> Audit:
@@ -51,7 +53,9 @@ def check(
     source = Pooled(open_source(data, labels, monitor.note))
     short = partial(relative_to, os.fspath(data))
 
-    with open_cache(data, cache, cache_dir, None, monitor) as store, Team(threads) as team:
+    store = open_cache(data, cache, cache_dir, cache_limit, monitor)
+
+    with store, Team(threads) as team:
         # Copies are sought among thumbnails, whatever size the model takes.
         loader = Loader(source, {"group": given.get("group")}, None, monitor)
         pool = modelled = loader.training_images(store, threads)

@@ -11,9 +11,10 @@ from imagerec.api.monitor import Monitor
 from imagerec.api.outputs import output_path
 from imagerec.api.pages import page_path, write_evaluation_page
 from imagerec.api.unseen import Unseen
+from imagerec.backend import Array
 from imagerec.checkpoint import Checkpoint
-from imagerec.data.groups import group_keys
-from imagerec.data.sources import SPLIT_NAMES, Listing, Source, label_numbers, open_source
+from imagerec.data.listing import SPLIT_NAMES, Listing, Source, label_numbers
+from imagerec.data.sources import open_source
 from imagerec.errors import ImagerecError, SettingsError, suggestion
 from imagerec.report.evaluation import Evaluation
 from imagerec.report.metrics import summarise
@@ -45,9 +46,11 @@ def evaluate(
     gates, classes = Gates(min_accuracy, min_class_recall, baseline), model.classifier.classes
     gates.check_classes(classes)
     source = open_source(data, labels, monitor.note, classes)
-    listing = _choose_split(source, split)
-    result = _score(model, os.fspath(data), listing, include_seen, threads, monitor)
-    result.missed_gates.extend(gates.missed(result, result.paths, threads, monitor))
+    unseen = Unseen(model, _choose_split(source, split), include_seen, monitor)
+    result, places = _score(unseen, os.fspath(data), threads)
+    result.missed_gates.extend(
+        gates.missed(result, result.paths, unseen.groups[places], threads, monitor)
+    )
     if mistakes:
         write_text(mistakes, result.mistakes_csv())
     if report:
@@ -55,20 +58,13 @@ def evaluate(
     return result
 
 
-def _score(
-    model: Checkpoint,
-    root: str,
-    listing: Listing,
-    include_seen: bool,
-    threads: int | None,
-    monitor: Monitor,
-) -> Evaluation:
+def _score(unseen: Unseen, root: str, threads: int | None) -> tuple[Evaluation, Array]:
+    """Also return the scored images' places in the listing."""
+    model, listing = unseen.model, unseen.listing
     truth = label_numbers(listing, model.classifier.classes)
-    groups = group_keys(listing, model.settings.get("group"), lambda _: None, required=False)
-    unseen = Unseen(model, listing.folder, include_seen, monitor, groups)
     parts = [
         (run.places, *summarise(truth[run.places], run.outputs))
-        for run in unseen.apply(log_probabilities(model), listing.paths, threads)
+        for run in unseen.apply(log_probabilities(model), threads)
     ]
     places, predicted, log_likelihoods, confidences = map(np.concatenate, zip(*parts, strict=True))
     unseen.require_some(len(places))
@@ -78,13 +74,13 @@ def _score(
         predicted,
         log_likelihoods,
         confidences,
-        split=unseen.split_name(listing.split),
+        split=unseen.split_name(),
         root=root,
         paths=[listing.paths[place] for place in places.tolist()],
         excluded=unseen.excluded,
         unreadable=unseen.unreadable,
         missed_gates=[],
-    )
+    ), places
 
 
 def _choose_split(source: Source, wanted: str | None) -> Listing:

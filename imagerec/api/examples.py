@@ -1,6 +1,6 @@
 """From a data folder to training and validation images, with a word on all that is left out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,8 +15,8 @@ from imagerec.data import dataset, split, survey
 from imagerec.data.cache import Cache
 from imagerec.data.dataset import Dataset
 from imagerec.data.groups import group_keys
+from imagerec.data.listing import LAYOUT, Listing, Source, label_numbers
 from imagerec.data.preprocessing import Preprocessing
-from imagerec.data.sources import LAYOUT, Listing, Source, Unlabelled, label_numbers
 from imagerec.data.walk import natural_order
 from imagerec.errors import ImagerecError, counted, some_of
 from imagerec.limits import MAX_UNREADABLE_SHARE
@@ -60,9 +60,10 @@ class Loader:
         given: dict[str, Any],
         earlier: Checkpoint | None,
         monitor: Monitor,
+        unlabelled: Listing | None = None,
     ) -> None:
         self.given, self.settings = given, Settings(**given)
-        self.earlier, self.monitor = earlier, monitor
+        self.earlier, self.monitor, self.unlabelled = earlier, monitor, unlabelled
         family = family_of(self.settings.kind)
         self._channels = 3 if isinstance(family, Pretrained) else _CHANNELS[self.settings.color]
         self.unreadable: dict[str, str] = {}
@@ -73,7 +74,7 @@ class Loader:
         if self.val_listing and self.val_listing.paths:
             refuse_unused(given, ["val_fraction"], f"{source.root} has its own validation images")
         self.classes = sorted(set(self.listing.labels), key=natural_order)
-        if len(self.classes) < 2 and not isinstance(source, Unlabelled):
+        if len(self.classes) < 2 and self.listing.is_labelled:
             only = f"{self.listing.folder} has only one class, '{self.classes[0]}'"
             raise ImagerecError(f"{only}, and a classifier needs two. {LAYOUT}")
         self.preprocessing = earlier.preprocessing if earlier else self._first_guess(family)
@@ -84,54 +85,52 @@ class Loader:
 
     @property
     def task(self) -> Task:
-        return Task(len(self.listing.paths), self.classes, self.preprocessing.shape)
+        extra = len(self.unlabelled.paths) if self.unlabelled else 0
+        return Task(len(self.listing.paths), self.classes, self.preprocessing.shape, extra)
 
     def examples(
         self, cache: Cache, processes: int | None, strict: bool, has_folds: bool
     ) -> Examples:
         images = self.training_images(cache, processes)
-        validation = None
-        if self.val_listing and self.val_listing.paths:
-            validation = self._load(self.val_listing, cache, processes, fitting=False)
-        self._judge_unreadable(images, validation, strict)
+        validation, extra = (
+            self._load(listing, cache, processes, fitting=False)
+            if listing and listing.paths
+            else None
+            for listing in (self.val_listing, self.unlabelled)
+        )
+        self._judge_unreadable(images, len(validation or ()) + len(extra or ()), strict)
         self._report_conflicts(images)
-        if validation is not None:
-            validation = self._without_overlap(validation, images)
-            return Examples(self.classes, self.preprocessing, images, images, validation, 0.0)
-
-        fraction = self.given.get("val_fraction", split.default_fraction(len(images)))
-        held = np.zeros(len(images), bool)
-        if fraction:
-            ranks = split.unit_ranks(images.hashes, images.groups, self.settings.seed)
-            held = split.hold_out(ranks, images.labels, fraction, self._seen(images))
-            if absent := self._classes_without(images.labels[held]):
-                self.monitor.note(f"No unseen image can be spared to validate {some_of(absent)}.")
-        elif not has_folds:
-            refuse_unused(self.given, ["group"], "--val-fraction 0 makes no split")
+        if validation is None:
+            held = self._hold_out(images, has_folds)
+            train, validation, fraction = images[~held], images[held], float(held.mean())
+        else:
+            train, validation, fraction = images, self._without_overlap(validation, images), 0.0
+        if extra is not None:
+            extra = extra[~extra.overlaps(validation.hashes, validation.groups)]
+            if not len(extra):
+                raise ImagerecError(
+                    "--unlabelled has no readable image outside the validation set."
+                )
         return Examples(
-            self.classes, self.preprocessing, images, images[~held], images[held], fraction
+            self.classes, self.preprocessing, images, train, validation, fraction, extra
         )
 
-    def with_unlabelled(
-        self,
-        examples: Examples,
-        listing: Listing,
-        cache: Cache,
-        processes: int | None,
-        strict: bool,
-    ) -> Examples:
-        """Add further images, except those that are validated on."""
-        labels = [self.classes[0]] * len(listing.paths)  # Any will do, since none is read.
-        images = self._load(replace(listing, labels=labels), cache, processes, fitting=False)
-        self._judge_unreadable(examples.pool, images, strict)
-        validation = examples.validation
-        related = np.isin(images.groups, validation.groups[validation.groups > 0])
-        images = images[~(related | np.isin(images.hashes, validation.hashes))]
-        if not len(images):
-            raise ImagerecError(
-                f"{listing.folder} has no readable image outside the validation set."
+    def _hold_out(self, images: Dataset, has_folds: bool) -> Array:
+        fraction = self.given.get("val_fraction", split.default_fraction(len(images)))
+        if not fraction:
+            if not has_folds:
+                refuse_unused(self.given, ["group"], "--val-fraction 0 makes no split")
+            return np.zeros(len(images), bool)
+        ranks = split.unit_ranks(images.hashes, images.groups, self.settings.seed)
+        held = split.hold_out(ranks, images.labels, fraction, self._seen(images))
+        if held.sum() < fraction * len(images) / 2:
+            self.monitor.note(
+                f"Only {counted(int(held.sum()), 'image')} can be held out, not {fraction:.0%}: the"
+                " rest were seen before, belong to large groups, or are needed for training."
             )
-        return replace(examples, unlabelled=images)
+        elif absent := self._classes_without(images.labels[held]):
+            self.monitor.note(f"No unseen image can be spared to validate {some_of(absent)}.")
+        return held
 
     def training_images(self, cache: Cache, processes: int | None) -> Dataset:
         images = self._load(self.listing, cache, processes, fitting=not self.earlier)
@@ -159,7 +158,7 @@ class Loader:
     def _load(
         self, listing: Listing, cache: Cache, processes: int | None, fitting: bool
     ) -> Dataset:
-        labels = label_numbers(listing, self.classes)
+        labels = label_numbers(listing, self.classes if listing.is_labelled else [""])
         groups = group_keys(
             listing, self.settings.group, self.monitor.note, listing is self.listing
         )
@@ -176,18 +175,17 @@ class Loader:
         """Mark the images that the earlier model was trained on, or on whose group it was."""
         if not self.earlier:
             return np.zeros(len(images), bool)
-        seen = np.isin(images.hashes, self.earlier.train_hashes)
-        return seen | np.isin(images.groups, self.earlier.train_groups)
+        return images.overlaps(self.earlier.train_hashes, self.earlier.train_groups)
 
     def _classes_without(self, labels: Array) -> list[str]:
         counts = np.bincount(labels, minlength=len(self.classes))
         return [f"'{self.classes[label]}'" for label in np.flatnonzero(counts == 0)]
 
-    def _judge_unreadable(self, images: Dataset, validation: Dataset | None, strict: bool) -> None:
+    def _judge_unreadable(self, images: Dataset, others: int, strict: bool) -> None:
         if not self.unreadable:
             return
         count = len(self.unreadable)
-        share = count / (count + len(images) + len(validation or ()))
+        share = count / (count + len(images) + others)
         if lost := self._classes_without(images.labels):
             reason = f"which leaves no image of {some_of(lost)}"
         elif share > MAX_UNREADABLE_SHARE:
@@ -208,17 +206,15 @@ class Loader:
             self.monitor.note(f"Identical images have different labels: {listed}.")
 
     def _without_overlap(self, validation: Dataset, train: Dataset) -> Dataset:
-        repeated = np.isin(validation.hashes, train.hashes) | self._seen(validation)
-        related = np.isin(validation.groups, train.groups[train.groups > 0]) & ~repeated
-        for overlap, relation in ((repeated, "identical to"), (related, "in one group with")):
-            if overlap.any():
-                self.monitor.note(
-                    f"Not scoring {counted(int(overlap.sum()), 'validation image')} {relation}"
-                    f" a training image: {some_of(list(validation.paths[overlap]), 3)}."
-                )
-        if len(validation) and (repeated | related).all():
+        seen = validation.overlaps(train.hashes, train.groups) | self._seen(validation)
+        if seen.any():
+            self.monitor.note(
+                f"Not scoring {counted(int(seen.sum()), 'validation image')} identical to, or in"
+                f" one group with, a training image: {some_of(list(validation.paths[seen]), 3)}."
+            )
+        if len(validation) and seen.all():
             raise ImagerecError(
                 "No validation image is new to the model, so there is no honest score."
                 " Remove the validation folder to have images held out instead."
             )
-        return validation[~(repeated | related)]
+        return validation[~seen]

@@ -14,7 +14,7 @@ from imagerec.storage import replacing
 def export(out: PathLike, checkpoint: PathLike | Checkpoint = DEFAULT_CHECKPOINT) -> None:
     """Write an ONNX graph from resized pixels to calibrated probabilities."""
     require("onnx", "Export")
-    from imagerec.models.onnx_graph import to_onnx
+    from imagerec.models.onnx.classifier import to_onnx
 
     out, model = output_path(out, ".onnx", "export"), load(checkpoint)
     metadata = {

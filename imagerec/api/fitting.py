@@ -74,7 +74,9 @@ class Fit(Session):
 
     def _objective(self) -> Objective:
         train, unlabelled = self.examples.train, self.examples.unlabelled
-        if unlabelled or replace(self.augment, flip=False):
+        if unlabelled:  # Labelled images are only moved, so the network also sees undistorted ones.
+            feed = pixel_feed(self.classifier, train, replace(self.augment, zoom=0, cutout=0))
+        elif replace(self.augment, flip=False):
             feed = pixel_feed(self.classifier, train, self.augment)
         else:
             feed = self._plain_feed(train)

@@ -9,10 +9,12 @@ import numpy as np
 from imagerec.api import PathLike
 from imagerec.api.inference import apply, load, log_probabilities
 from imagerec.api.monitor import Monitor
+from imagerec.backend import Array
 from imagerec.checkpoint import Checkpoint
 from imagerec.config import PROPORTION, read_value
 from imagerec.data.walk import class_name
-from imagerec.errors import SettingsError, counted, suggestion
+from imagerec.errors import ImagerecError, SettingsError, counted, suggestion
+from imagerec.models.classifier import Classifier
 from imagerec.report import gates
 from imagerec.report.metrics import Scores
 
@@ -37,6 +39,8 @@ class Gates:
             if least is not None
         }
         self.baseline = None if baseline is None else load(baseline)
+        if self.baseline and not isinstance(self.baseline.model, Classifier):
+            raise ImagerecError("--baseline takes a classifier, not a model from 'pretrain'.")
 
     def __bool__(self) -> bool:
         return bool(self.options)
@@ -54,21 +58,31 @@ class Gates:
                 raise SettingsError(f"--min-class-recall names no class: '{name}'. {choices}")
 
     def missed(
-        self, scores: Scores, paths: Sequence[str], threads: int | None, monitor: Monitor
+        self,
+        scores: Scores,
+        paths: Sequence[str],
+        groups: Array,
+        threads: int | None,
+        monitor: Monitor,
     ) -> list[str]:
-        """Return a sentence for each miss. `paths` are the scored images."""
+        """Return a sentence for each miss. `paths` and `groups` are the scored images'."""
         missed = [] if self.accuracy is None else gates.accuracy_gate(scores, self.accuracy)
         least = {
             name: self.recalls.get(name, self.recalls.get(None)) for name in scores.class_names
         }
         missed += gates.recall_gate(scores, {k: v for k, v in least.items() if v is not None})
         if self.baseline:
-            missed += _against(self.baseline, scores, paths, threads, monitor)
+            missed += _against(self.baseline, scores, paths, groups, threads, monitor)
         return missed
 
 
 def _against(
-    old: Checkpoint, scores: Scores, paths: Sequence[str], threads: int | None, monitor: Monitor
+    old: Checkpoint,
+    scores: Scores,
+    paths: Sequence[str],
+    groups: Array,
+    threads: int | None,
+    monitor: Monitor,
 ) -> list[str]:
     progress = partial(monitor.progress, "Evaluating the baseline")
     parts = [
@@ -76,7 +90,7 @@ def _against(
         for batch in apply(log_probabilities(old), old, paths, threads, progress)
     ]
     places, hashes, predicted = map(np.concatenate, zip(*parts, strict=True))
-    is_new = ~np.isin(hashes, old.train_hashes)
+    is_new = ~np.isin(hashes, old.train_hashes) & ~np.isin(groups[places], old.train_groups)
     places, predicted = places[is_new], predicted[is_new]
     labels = scores.labels[places]
     old_right = np.array(old.classifier.classes)[predicted] == np.array(scores.class_names)[labels]

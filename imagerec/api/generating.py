@@ -15,9 +15,8 @@ from imagerec.api.outputs import output_path
 from imagerec.api.unseen import Unseen
 from imagerec.backend import Array, random_stream
 from imagerec.checkpoint import Checkpoint
-from imagerec.data.sources import ClassFolders
+from imagerec.data.sources import Unlabelled
 from imagerec.data.stream import decode_files
-from imagerec.data.walk import images_under
 from imagerec.errors import ImagerecError, SettingsError
 from imagerec.machine import Team
 from imagerec.models.generator import Generator
@@ -52,8 +51,9 @@ def evaluate_generator(
     """Score the images under `data`, or under its test or validation split if it has one."""
     monitor, model = monitor or Monitor(), load(checkpoint)
     generator = _generator(model)
-    splits = ClassFolders(os.fspath(data), monitor.note, ()).splits
-    split = next(name for name in ("test", "validation", "train") if name in splits)
+    source = Unlabelled(data, monitor.note)
+    split = next(name for name in ("test", "validation", "train") if name in source.splits)
+    unseen = Unseen(model, source.listing(split), include_seen, monitor)
     with Team(threads) as team:
         likelihood = generator.layer.likelihood(team)
     names: list[str] = []
@@ -70,14 +70,13 @@ def evaluate_generator(
         names[:] = found
         return np.column_stack(list(found.values()))
 
-    unseen = Unseen(model, splits[split], include_seen, monitor)
-    runs = unseen.apply(figures, list(images_under(splits[split])), threads)
+    runs = unseen.apply(figures, threads)
     values = np.concatenate([run.outputs for run in runs if len(run.places)] or [np.empty(0)])
     unseen.require_some(len(values))
     error, *nats = values.mean(axis=0, dtype=np.float64).tolist()
     return GeneratorScores(
         images=len(values),
-        split=unseen.split_name(split),
+        split=unseen.split_name(),
         excluded=unseen.excluded,
         unreadable=unseen.unreadable,
         squared_error=error,
@@ -102,6 +101,8 @@ def sample(
     out = output_path(out, ".gif" if is_animated else ".png", "--out", *images)
     if is_animated + manifold + bool(images) > 1:
         raise SettingsError("Choose one of images to reconstruct, --manifold and a .gif.")
+    if seed and (images or manifold):
+        raise SettingsError("--seed would have no effect: this picture draws nothing at random.")
     if not 1 <= count <= MOST_PICTURES or seed < 0:
         raise SettingsError(f"--count must be from 1 to {MOST_PICTURES}, and --seed at least 0.")
     model, random = load(checkpoint), random_stream(seed)

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from imagerec.api import DEFAULT_GENERATOR, PathLike, recipe
+from imagerec.api.caching import open_cache
 from imagerec.api.destination import Destination
 from imagerec.api.examples import Examples, Loader
 from imagerec.api.monitor import Monitor
 from imagerec.api.outputs import refuse_inside
 from imagerec.api.running import Runner
 from imagerec.api.session import Session
-from imagerec.api.training import open_cache
 from imagerec.backend import Array, Random, xp
 from imagerec.checkpoint import Checkpoint
 from imagerec.config import METHODS
@@ -87,11 +87,14 @@ class _Pretraining(Session):
         super().__init__(examples, given, team, monitor)
         self.generator = Generator(self.network)
         stages = [
-            Stage(Unsupervised(loss, self._batch, len(examples.train)), share)
+            Stage(Unsupervised(self.generator.layer, loss, self._batch, len(examples.train)), share)
             for loss, share in self.generator.layer.stages()
         ]
         held_out = len(examples.validation)
         self._make_trainer(stages, Validation(held_out, self._validate) if held_out else None)
+        steps = self.settings.epochs * self.trainer.shards.steps_per_epoch
+        if not self.settings.time and steps * max(stage.share for stage in stages) < 1:
+            raise SettingsError("The run is too short to train every layer. Give more --epochs.")
 
     def finish(self) -> Checkpoint:
         scores = self._validate() if self.examples.validation else {}

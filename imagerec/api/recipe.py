@@ -60,7 +60,10 @@ def inherit(given: dict[str, Any], earlier: Checkpoint) -> dict[str, Any]:
             raise SettingsError(
                 f"{flag(name)} cannot change with --init: the earlier model has {theirs}."
             )
-    kept = {name: earlier.settings.get(name) for name in ("model", "seed", "flip", "group")}
+    names = ["model", "seed"]
+    if isinstance(earlier.model, Classifier):
+        names += ["flip", "group", "optimizer"]
+    kept = {name: earlier.settings.get(name) for name in names}
     return {name: value for name, value in kept.items() if value is not None} | given
 
 
@@ -68,6 +71,9 @@ def _fixed_by(earlier: Checkpoint) -> dict[str, Any]:
     fixed = {name: earlier.settings[name] for name in INHERITED if name in earlier.settings}
     if not isinstance(earlier.model, Classifier):
         fixed.pop("dropout", None)  # The classifier's own choice.
+        fixed["activation"] = (
+            "relu" if earlier.settings["method"] in ("autoencoder", "vae") else "sigmoid"
+        )
     return fixed
 
 
@@ -76,10 +82,13 @@ def resolve(given: dict[str, Any], task: Task, earlier: Checkpoint | None) -> Se
     # The defaults depend on these two, so they count as given even when they are inherited.
     known = given | {name: fixed[name] for name in ("fine_tune", "pca") if name in fixed}
     defaults = family.defaults(task, known)
-    if earlier and not isinstance(earlier.model, Classifier):
-        defaults |= fine_tuning_defaults(task, given)
     if task.unlabelled:
         defaults |= family.defaults_with_unlabelled(task, known)
+    if earlier and not isinstance(earlier.model, Classifier):
+        gentle = fine_tuning_defaults(task, given)
+        defaults |= (
+            {name: gentle[name] for name in ("lr", "weight_decay")} if task.unlabelled else gentle
+        )
     return Settings(**defaults | given | fixed)
 
 

@@ -65,6 +65,7 @@ class Session:
         settings = replace(
             self.settings,
             lr=attempt.lr,
+            epochs=attempt.epochs,
             weights=self.settings.weights and Path(self.settings.weights).name,
             size=(rules.width, rules.height),
             color="grey" if rules.channels == 1 else "rgb",

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from imagerec.api import DEFAULT_CHECKPOINT, PathLike, recipe
+from imagerec.api.caching import open_cache
 from imagerec.api.destination import Destination
 from imagerec.api.examples import Loader
 from imagerec.api.fitting import Fit
@@ -20,11 +21,9 @@ from imagerec.api.monitor import Monitor
 from imagerec.api.outputs import refuse_inside
 from imagerec.api.running import Runner
 from imagerec.checkpoint import Checkpoint
-from imagerec.config import POSITIVE, PRETRAINED, read_value, refuse_unused, whole
-from imagerec.data.cache import Cache, default_folder
+from imagerec.config import PRETRAINED, read_value, whole
 from imagerec.data.sources import Unlabelled, open_source
 from imagerec.errors import SettingsError, some_of
-from imagerec.limits import CACHE_GB
 from imagerec.machine import Team
 from imagerec.models.classifier import Classifier
 from imagerec.report.metrics import Scores
@@ -98,15 +97,13 @@ def train(
         earlier = load(init) if init else None
         given = recipe.inherit(runner.given, earlier) if earlier else runner.given
         recipe.check_given(given)
-        loader = Loader(source, given, earlier, monitor)
+        loader = Loader(source, given, earlier, monitor, extra)
         gates.check_classes(loader.classes)
         known = earlier.model.classes if earlier and isinstance(earlier.model, Classifier) else []
         if dropped := sorted({*known} - {*loader.classes}):
             monitor.note(f"Dropping the classes of {init} that {data} lacks: {some_of(dropped)}.")
 
         examples = loader.examples(store, threads, strict, has_folds=bool(folds))
-        if extra:
-            examples = loader.with_unlabelled(examples, extra, store, threads, strict)
         if gates and not (examples.validation or folds):
             raise SettingsError("A gate needs validation images or --folds.")
         features = Features(store, team, monitor)
@@ -115,7 +112,11 @@ def train(
 
         checkpoint, scores = fit.finish()
         judged, images = (folded.scores, examples.pool) if folded else (scores, examples.validation)
-        missed = gates.missed(judged, list(images.paths), threads, monitor) if judged else []
+        missed = (
+            gates.missed(judged, list(images.paths), images.groups, threads, monitor)
+            if judged
+            else []
+        )
         path = destination.reject(checkpoint) if missed else destination.publish(checkpoint)
 
     return TrainResult(
@@ -130,19 +131,6 @@ def train(
         missed_gates=missed,
         better_model=_better_model(fit, judged),
     )
-
-
-def open_cache(
-    data: PathLike, wanted: bool, folder: PathLike | None, limit: float | None, monitor: Monitor
-) -> Cache:
-    if not wanted:
-        options = {"cache_dir": folder, "cache_limit": limit}
-        given = {name: value for name, value in options.items() if value is not None}
-        refuse_unused(given, list(options), "--no-cache is set")
-        return Cache(None)
-    refuse_inside(data, folder := folder or default_folder(), "--cache-dir")
-    limit = CACHE_GB if limit is None else read_value("cache_limit", POSITIVE, limit)
-    return Cache(Path(folder), limit, monitor.note)
 
 
 def _better_model(fit: Fit, scores: Scores | None) -> str | None:

@@ -1,7 +1,7 @@
 """Keeps what a model was trained on out of its score, and counts all that is left out."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,8 @@ from imagerec.api.inference import Applied, Function, apply
 from imagerec.api.monitor import Monitor
 from imagerec.backend import Array
 from imagerec.checkpoint import Checkpoint
-from imagerec.data.sources import SPLIT_NAMES
+from imagerec.data.groups import group_keys
+from imagerec.data.listing import SPLIT_NAMES, Listing
 from imagerec.errors import ImagerecError, counted
 
 
@@ -20,15 +21,20 @@ class Unseen:
     def __init__(
         self,
         model: Checkpoint,
-        folder: str,
+        listing: Listing,
         include_seen: bool,
         monitor: Monitor,
-        groups: Array | None = None,
     ) -> None:
-        self.model, self.folder, self.monitor = model, folder, monitor
+        self.model, self.listing, self.folder, self.monitor = (
+            model,
+            listing,
+            listing.folder,
+            monitor,
+        )
+        self.groups = group_keys(listing, model.settings.get("group"), lambda _: None, False)
         self.include_seen = include_seen
         self.unreadable: dict[str, str] = {}
-        self._is_related = None if groups is None else np.isin(groups, model.train_groups)
+        self._is_related = np.isin(self.groups, model.train_groups)
         self._trained, self._held = (
             set(one.tolist()) for one in (model.train_hashes, model.val_hashes)
         )
@@ -39,11 +45,9 @@ class Unseen:
     def excluded(self) -> int:
         return 0 if self.include_seen else self._identical + self._related
 
-    def apply(
-        self, function: Function, paths: Sequence[str], threads: int | None
-    ) -> Iterator[Applied]:
+    def apply(self, function: Function, threads: int | None) -> Iterator[Applied]:
         progress = partial(self.monitor.progress, "Evaluating")
-        for run in apply(function, self.model, paths, threads, progress, self._wanted):
+        for run in apply(function, self.model, self.listing.paths, threads, progress, self._wanted):
             for path, fault in run.unreadable.items():
                 self.unreadable[path] = fault
                 self.monitor.unreadable(path, fault)
@@ -62,8 +66,8 @@ class Unseen:
                 " --include-seen for the training score."
             )
 
-    def split_name(self, split: str) -> str:
-        overlaps = self._identical or self._related
+    def split_name(self) -> str:
+        split, overlaps = self.listing.split, self._identical or self._related
         if overlaps and self.include_seen:
             return "training"
         if split == "train":  # The data is unsplit, but the folder may itself be a split.
@@ -76,7 +80,6 @@ class Unseen:
         seen: Array = np.array([one in self._trained for one in hashes.tolist()], bool)
         self._identical += int(seen.sum())
         self._has_held_out |= not self._held.isdisjoint(hashes.tolist())
-        if self._is_related is not None:
-            self._related += int((self._is_related[places] & ~seen).sum())
-            seen |= self._is_related[places]
+        self._related += int((self._is_related[places] & ~seen).sum())
+        seen |= self._is_related[places]
         return ~seen | self.include_seen

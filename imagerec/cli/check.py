@@ -25,8 +25,7 @@ LISTED = 10
 @setting_flags("model", "weights", "size", "group", "seed")
 @options.report
 @options.threads
-@options.cache
-@options.cache_dir
+@options.caching
 @options.as_json
 def command(as_json: bool, **arguments: Any) -> None:
     """Audit DATA for unreadable, odd, blank, copied, leaked and mislabelled images.

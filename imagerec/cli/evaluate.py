@@ -62,9 +62,13 @@ def command(context: click.Context, /, as_json: bool, markdown: bool, **argument
 
 def _evaluate_generator(context: click.Context, as_json: bool, arguments: dict[str, Any]) -> int:
     used = {name: arguments[name] for name in ("data", "checkpoint", "include_seen", "threads")}
-    for name in context.params.keys() - {*used, "as_json"}:
-        if context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE:
-            raise SettingsError(f"--{name.replace('_', '-')} is for classifiers.")
+    for option in context.command.params:
+        source = context.get_parameter_source(str(option.name))
+        if (
+            option.name not in (*used, "as_json")
+            and source == click.core.ParameterSource.COMMANDLINE
+        ):
+            raise SettingsError(f"{option.opts[0]} is for classifiers.")
     with Console() as console:
         result = imagerec.evaluate_generator(monitor=console, **used)
     figures = {"squared_error": result.squared_error} | result.nats

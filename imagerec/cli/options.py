@@ -30,9 +30,6 @@ cache_dir = click.option(
 config = click.option(
     "--config", multiple=True, metavar="PRESET|FILE.toml", help="Settings; may be repeated."
 )
-cache = click.option(
-    "--no-cache", "cache", flag_value=False, default=True, help="Neither read nor write the cache."
-)
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
@@ -61,11 +58,10 @@ gates = _together(
         "--baseline", metavar="OLD.npz", help="Exit 3 if worse than this model by more than chance."
     ),
 )
-running = _together(
-    click.option("--resume", is_flag=True, help="Continue an interrupted run."),
-    click.option("--strict", is_flag=True, help="Stop if any file is unreadable."),
-    threads,
-    cache,
+caching = _together(
+    click.option(
+        "--no-cache", "cache", flag_value=False, default=True, help="Do without the cache."
+    ),
     cache_dir,
     click.option(
         "--cache-limit",
@@ -73,6 +69,12 @@ running = _together(
         metavar="GB",
         help=f"The cache's size.  [default: {CACHE_GB:g}]",
     ),
+)
+running = _together(
+    click.option("--resume", is_flag=True, help="Continue an interrupted run."),
+    click.option("--strict", is_flag=True, help="Stop if any file is unreadable."),
+    threads,
+    caching,
 )
 report = _together(
     click.option("--report", metavar="FILE.html", help="Write a self-contained page."),

@@ -10,8 +10,8 @@ from xxhash import xxh3_64_intdigest
 
 from imagerec.backend import Array
 from imagerec.data.cache import Cache
+from imagerec.data.listing import Listing
 from imagerec.data.preprocessing import Preprocessing
-from imagerec.data.sources import Listing
 from imagerec.data.stream import TRAIT_NAMES, TRAITS, decode_files, record_type
 
 # A file this fresh could change again without its coarse timestamps showing it.
@@ -40,6 +40,11 @@ class Dataset:
     def pixels(self, chosen: Array | slice) -> Array:
         pixels: Array = self.records["pixels"][self.rows[chosen]]
         return pixels
+
+    def overlaps(self, hashes: Array, groups: Array) -> Array:
+        """Mark the images that have one of these hashes or groups."""
+        marked: Array = np.isin(self.hashes, hashes) | np.isin(self.groups, groups[groups > 0])
+        return marked
 
     def label_conflicts(self) -> list[tuple[str, str]]:
         """Return the paths of identical images that have different labels, in pairs."""
@@ -80,7 +85,7 @@ def load(
             progress(done, len(paths))
             yield records
 
-    origin = (os.path.realpath(listing.folder), listing.split, preprocessing)
+    origin = (os.path.realpath(listing.folder), listing.split, listing.is_labelled, preprocessing)
     records, rows = cache.table((origin, fitting), keys, record_type(preprocessing), produce)
     readable = np.flatnonzero(rows >= 0)
     hashes = records["hash"][rows[readable]]

@@ -7,7 +7,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from imagerec.backend import Array
-from imagerec.data.sources import Listing, Note
+from imagerec.data.listing import Listing, Note
 from imagerec.data.walk import class_name
 from imagerec.errors import ImagerecError, SettingsError, counted, suggestion
 

@@ -1,68 +1,47 @@
-"""Where labelled images come from: class folders, with or without splits."""
+"""Opens a data folder: with labels, without them, or with all its splits as one."""
 
 import os
-import re
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection
 
-import numpy as np
-
-from imagerec.backend import Array
-from imagerec.data.formats import is_meant_as_image
-from imagerec.data.walk import class_name, contents, holds_images, images_under
-from imagerec.errors import ImagerecError, counted, some_of
-
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-LAYOUT = """Put the images of each class in a folder of its own:
-  data/cats/1.jpg          or   data/train/cats/1.jpg
-  data/dogs/2.jpg               data/train/dogs/2.jpg
-For a flat folder, give the labels with --labels FILE.csv."""
-
-Note = Callable[[str], None]
+from imagerec.data.class_folders import ClassFolders
+from imagerec.data.listing import LAYOUT, SPLIT_NAMES, Listing, Note, Source
+from imagerec.data.walk import images_under
+from imagerec.errors import ImagerecError
 
 
-@dataclass
-class Listing:
-    """Labelled files. `columns` gives more facts on each, by which they can be grouped."""
+def open_source(
+    data: str | os.PathLike[str],
+    labels: str | os.PathLike[str] | None,
+    note: Note,
+    known_classes: Collection[str] = (),
+) -> Source:
+    data = os.fspath(data)
+    if not os.path.isdir(data):
+        problem = "is a file, not a folder" if os.path.exists(data) else "does not exist"
+        raise ImagerecError(f"{data} {problem}. {LAYOUT}")
+    if labels is None:
+        return ClassFolders(data, note, known_classes)
+    from imagerec.data.spreadsheet import Spreadsheet
 
-    folder: str
-    split: str
-    paths: list[str] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)
-    homes: list[str] = field(default_factory=list)  # The class folders, if labels come from them.
-    columns: dict[str, list[str]] = field(default_factory=dict)
-
-
-class Source(ABC):
-    """Data with some of the splits train, validation and test. Unsplit data is all train."""
-
-    root: str
-    splits: Collection[str]
-
-    @abstractmethod
-    def listing(self, split: str) -> Listing:
-        """List one split, and read nothing of the others."""
+    return Spreadsheet(data, os.fspath(labels), note, known_classes)
 
 
 class Unlabelled(Source):
-    """Every image under a folder as one class, but only the training split if it has splits."""
+    """Every image under a folder, or under each of its splits, with an empty label."""
 
     def __init__(self, data: str | os.PathLike[str], note: Note) -> None:
-        self.root, self.splits = os.fspath(data), ["train"]
+        self.root = os.fspath(data)
         splits = ClassFolders(self.root, note, ()).splits
-        if "train" not in splits:
-            raise ImagerecError(f"{self.root} has splits, but none for training.")
-        self._folder = splits["train"] if len(splits) > 1 else self.root
+        self.splits: dict[str, str] = {"train": self.root} if list(splits) == ["train"] else splits
 
     def listing(self, split: str) -> Listing:
-        if not (paths := list(images_under(self._folder))):
-            raise ImagerecError(f"{self._folder} holds no images.")
-        return Listing(self._folder, "unlabelled", paths, [""] * len(paths))
+        if split not in self.splits:
+            raise ImagerecError(f"{self.root} has splits, but no {split} split.")
+        if not (paths := list(images_under(folder := self.splits[split]))):
+            raise ImagerecError(f"{folder} holds no images.")
+        # With no classes to look inside, `--group subfolder` means an image's own folder.
+        homes = [max(folder, os.path.dirname(os.path.dirname(path)), key=len) for path in paths]
+        return Listing(folder, split, paths, [""] * len(paths), homes)
 
 
 class Pooled(Source):
@@ -85,132 +64,3 @@ class Pooled(Source):
 
     def listing(self, split: str) -> Listing:
         return self._listing
-
-
-def relative_to(root: str, path: str) -> str:
-    """Name a listed file without saying where the data folder is."""
-    return os.path.relpath(path, root).replace(os.sep, "/")
-
-
-def label_numbers(listing: Listing, classes: list[str]) -> Array:
-    """Match labels to classes by name, so that an absent class shifts nothing."""
-    numbers = {name: number for number, name in enumerate(classes)}
-    if unknown := sorted(set(listing.labels) - numbers.keys()):
-        raise ImagerecError(
-            f"{listing.folder} has classes that the model is not trained for:"
-            f" {some_of(unknown)}. Its classes are {some_of(classes, 20)}."
-            " Rename or remove the others, or train on them too."
-        )
-    return np.array([numbers[label] for label in listing.labels], np.intp)
-
-
-def open_source(
-    data: str | os.PathLike[str],
-    labels: str | os.PathLike[str] | None,
-    note: Note,
-    known_classes: Collection[str] = (),
-) -> Source:
-    data = os.fspath(data)
-    if not os.path.isdir(data):
-        problem = "is a file, not a folder" if os.path.exists(data) else "does not exist"
-        raise ImagerecError(f"{data} {problem}. {LAYOUT}")
-    if labels is None:
-        return ClassFolders(data, note, known_classes)
-    from imagerec.data.spreadsheet import Spreadsheet
-
-    return Spreadsheet(data, os.fspath(labels), note, known_classes)
-
-
-class ClassFolders(Source):
-    """`known_classes` settles whether a folder is a class, a split or a wrapper."""
-
-    def __init__(self, data: str, note: Note, known_classes: Collection[str]) -> None:
-        self.note, self.known_classes = note, known_classes
-        self.root = data
-        while not (splits := self._split_folders(self.root)) and (inner := self._wrapped()):
-            self.root = inner
-        if self.root != data:
-            note(f"Reading the data from {self.root}.")
-        self.splits: dict[str, str] = splits or {"train": self.root}
-
-    def listing(self, split: str) -> Listing:
-        folder = self.splits[split]
-        if [one.name for one in contents(folder)[0]] == [name := os.path.basename(folder)]:
-            folder = folder if name in self.known_classes else os.path.join(folder, name)
-        return self._class_folders(Listing(folder, split))
-
-    def _class_folders(self, listing: Listing) -> Listing:
-        folders, files = contents(listing.folder)
-        # A link to another class or split would give its images a second label, or leak them.
-        others = [*(folder.path for folder in folders), *self.splits.values()]
-        avoid = frozenset(map(os.path.realpath, others))
-        above = os.path.join(os.path.realpath(listing.folder), "")
-        for folder in folders:
-            if above.startswith(os.path.join(os.path.realpath(folder), "")):
-                continue
-            paths = list(images_under(folder.path, avoid))
-            listing.paths += paths
-            listing.labels += [class_name(folder.name)] * len(paths)
-            listing.homes += [folder.path] * len(paths)
-            if not paths:
-                self.note(f"{folder.path} holds no images, so it is not a class.")
-        loose = [file.name for file in files if is_meant_as_image(file)]
-        if not listing.paths and listing.split == "train":
-            problem = "has images, but no class folders" if loose else "holds no images"
-            raise ImagerecError(f"{listing.folder} {problem}. {LAYOUT}")
-        if loose:
-            outside = f"{counted(len(loose), 'image')} outside the class folders"
-            self.note(f"Leaving out {outside} of {listing.folder}: {some_of(loose, 3)}.")
-        return listing
-
-    def _split_folders(self, root: str) -> dict[str, str]:
-        folders, _ = contents(root)
-        names = {folder.path: self._split_name(folder) for folder in folders}
-        splits = {split: path for path, split in names.items() if split}
-        named = [folder for folder in folders if names[folder.path]]
-        # A name such as "training_set" tells a split only beside another split.
-        if not any(folder.name.lower() in SPLIT_NAMES for folder in named) and len(splits) < 2:
-            return {}
-        others = [one.name for one in folders if one not in named and holds_images(one.path)]
-        if others and ("train" not in splits or _has_loose_images(splits["train"])):
-            return {}  # Classes, one of which is called "train" or "test".
-        if others and len(splits) == 1:
-            raise ImagerecError(
-                f"{splits['train']} could be the training split, or a class beside"
-                f" {some_of(others)}. If it is the split, name it as the data folder;"
-                " if it is a class, rename it."
-            )
-        if len(splits) < len(named):
-            listed = some_of([folder.name for folder in named])
-            raise ImagerecError(f"{root} has two folders for one split: {listed}. Merge them.")
-        if others:
-            self.note(f"Leaving out what is not a split of {root}: {some_of(others)}.")
-        return splits
-
-    def _split_name(self, folder: os.DirEntry[str]) -> str | None:
-        if class_name(folder.name) in self.known_classes:
-            inside = {class_name(one.name) for one in contents(folder.path)[0]}
-            if inside.isdisjoint(self.known_classes):
-                return None
-        if folder.name.lower() in SPLIT_NAMES:
-            return SPLIT_NAMES[folder.name.lower()]
-        words = re.findall("[a-z]+", re.sub("set|data|images", " ", folder.name.lower()))
-        splits = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
-        return splits.pop() if len(splits) == 1 and not _has_loose_images(folder.path) else None
-
-    def _wrapped(self) -> str | None:
-        """Return the one folder that holds everything, as unzipping leaves it."""
-        folders = [folder for folder in contents(self.root)[0] if holds_images(folder.path)]
-        if len(folders) != 1 or class_name(folders[0].name) in self.known_classes:
-            return None
-        inner = folders[0].path
-        if os.path.realpath(self.root).startswith(os.path.realpath(inner)):
-            return None
-        filled = sum(holds_images(folder.path) for folder in contents(inner)[0])
-        return inner if filled > 1 or not _has_loose_images(inner) else None
-
-
-def _has_loose_images(folder: str) -> bool:
-    """Are there more images in the folder itself than there are subfolders?"""
-    folders, files = contents(folder)
-    return sum(map(is_meant_as_image, files)) > len(folders)

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
-from imagerec.data.sources import SPLIT_NAMES, Listing, Note, Source
+from imagerec.data.listing import SPLIT_NAMES, Listing, Note, Source
 from imagerec.data.walk import class_name, images_under
 from imagerec.errors import ImagerecError, counted, some_of
 

@@ -64,9 +64,9 @@ class Cnn(Family):
     def defaults_with_unlabelled(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
         with_effort = {"effort": 1.5 * given.get("effort", 1)}
         usual = self.defaults(
-            task._replace(images=task.images + task.unlabelled), given | with_effort
+            task._replace(images=max(task.images, task.unlabelled)), given | with_effort
         )
-        return usual | {"shift": 0.1, "zoom": 0.25, "cutout": 0.4}
+        return usual | {"shift": 0.07, "zoom": 0.15, "cutout": 0.45}
 
     def design(self, task: Task, settings: Settings) -> Design:
         standardise = Standardise()

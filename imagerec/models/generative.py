@@ -119,5 +119,5 @@ METHODS = {
         {"hidden": (500, 1000), "epochs": 8, "lr": 0.002},
     ),
     "vae": Method(_vae, {"hidden": (512, 384), "code": 32, "epochs": 70, "lr": 0.002}),
-    "draw": Method(_draw, {"hidden": (160,), "code": 12, "steps": 8, "epochs": 25, "lr": 0.004}),
+    "draw": Method(_draw, {"hidden": (160,), "code": 12, "steps": 8, "epochs": 10, "lr": 0.004}),
 }

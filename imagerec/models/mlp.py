@@ -57,7 +57,7 @@ class Mlp(Family):
         }
 
     def defaults_with_unlabelled(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        images = task.images + task.unlabelled
+        images = max(task.images, task.unlabelled)
         usual = self.defaults(task._replace(images=images), given)
         epochs = epochs_for(given, 40 * (60_000 / images) ** 0.5, 5, 300)
         batch_size = given.get("batch_size", power_of_two(images / 24, 32, 512))

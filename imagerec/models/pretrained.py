@@ -82,12 +82,14 @@ class Pretrained(Family):
             raise SettingsError("Pretrained networks take --color rgb. Grey images work with it.")
         if given.get("fine_tune"):
             return {
-                "lr": 0.1 if given.get("optimizer") == "sgd" else 0.001,
+                "lr": 0.1 if given.get("optimizer") == "sgd" else 0.003,
                 "weight_decay": 0.005 if given.get("optimizer") == "sgd" else 0.05,
-                "epochs": epochs_for(given, 10 * (1000 / task.images) ** 0.5, 2, 30),
+                "epochs": epochs_for(given, 11 * (1000 / task.images) ** 0.5, 2, 30),
                 "batch_size": 32,
                 "shard_size": 16,
-                "zoom": 0.3,
+                "zoom": 0.5,
+                "brightness": 0.2,
+                "dropout": 0.2,
             }
         refuse_unused(given, ["stages"], "--fine-tune is not set")
         batch_size = given.get("batch_size", power_of_two(task.images / 8, 32, 512))

@@ -203,11 +203,10 @@ class Trainer:
     @xp.errstate(all="ignore")
     def _fault_of_final_weights(self) -> str | None:
         """No step has seen the last update, and a short run can die between two checks."""
-        count, objective = self.objective.examples, self.objective
-        loss = float(objective(xp.arange(0, count, math.ceil(count / 128)), 0, Run()))
-        if not loss < 0.95 * objective.guessing_loss:
-            return "the network ended up no better than guessing"
-        return self.attempt.guard.fault(loss, True, False)
+        count = self.objective.examples
+        if self.objective.beats_guessing(xp.arange(0, count, math.ceil(count / 128))):
+            return None
+        return "the network ended up no better than guessing"
 
     def _restart(self, fault: str) -> str:
         restarts, lr = self.attempt.restarts, self.attempt.lr

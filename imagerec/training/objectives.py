@@ -8,8 +8,11 @@ from typing import Protocol
 from imagerec.backend import Array, Random, xp
 from imagerec.config import Settings
 from imagerec.nn.combinators import chain
+from imagerec.nn.generative.base import Generative, Loss, squared_error
 from imagerec.nn.layer import Layer, Run
 from imagerec.nn.losses import cross_entropy, log_softmax
+
+CLEARLY = 0.95
 
 Inputs = Callable[[Array, int, Random], Array]  # (examples, epoch, random) → a batch
 
@@ -17,10 +20,12 @@ Inputs = Callable[[Array, int, Random], Array]  # (examples, epoch, random) → 
 class Objective(Protocol):
     examples: int
     ignorant_loss: float  # That of a network which knows nothing; 0 if that is not known.
-    guessing_loss: float  # The least that ignoring the images achieves; infinite if not known.
 
     def __call__(self, examples: Array, epoch: int, run: Run) -> Array:
         """Add `run.share` times the gradient of these examples' mean loss, and return that loss."""
+
+    def beats_guessing(self, examples: Array) -> bool:
+        """Does the network do clearly better on these than one that ignores the images?"""
 
 
 class Classification:
@@ -57,6 +62,9 @@ class Classification:
         backward(d_logits * run.share)
         return loss
 
+    def beats_guessing(self, examples: Array) -> bool:
+        return bool(self(examples, 0, Run()) < CLEARLY * self.guessing_loss)
+
     def loss(self, logits: Array, labels: Array) -> tuple[Array, Array]:
         targets = self.spread.astype(logits.dtype)[None].repeat(len(labels), axis=0)
         targets[xp.arange(len(labels)), labels] += self.kept
@@ -67,51 +75,65 @@ class Consistency:
     """Classification, plus confident guesses at unlabelled images as their labels (FixMatch, Sohn
     et al., 2020). A guess is made on the `plain` image and learned on the `distorted` one.
 
-    The examples are the unlabelled images. Each step adds labelled ones, drawn at random.
+    An epoch is a pass over the larger of the two sets. Labelled images are drawn at random: at
+    least one for every four unlabelled ones.
     """
 
     CONFIDENCE = 0.9  # Of the most that label smoothing leaves to one class.
-    UNLABELLED_PER_LABELLED = 4
 
     def __init__(
         self,
         labelled: Classification,
         plain: Callable[[Array], Array],
         distorted: Inputs,
-        examples: int,
+        unlabelled: int,
     ) -> None:
         self.labelled, self.plain, self.distorted = labelled, plain, distorted
-        self.examples = examples
-        self.ignorant_loss, self.guessing_loss = labelled.ignorant_loss, labelled.guessing_loss
+        self.unlabelled, self.examples = unlabelled, max(unlabelled, labelled.examples)
+        self.ignorant_loss = labelled.ignorant_loss
 
     def __call__(self, examples: Array, epoch: int, run: Run) -> Array:
-        labelled, layers = self.labelled, self.labelled.layers
-        guesses = log_softmax(chain(layers, self.plain(examples), Run())[0])
-        is_sure = guesses.max(axis=1) > math.log(self.CONFIDENCE * labelled.kept)
-        count = math.ceil(len(examples) / self.UNLABELLED_PER_LABELLED)
+        labelled = self.labelled
+        count = math.ceil(len(examples) * max(1 / 4, labelled.examples / self.examples))
         known = run.random.integers(0, labelled.examples, count)
+        sure, guesses = self._sure_guesses(examples[examples < self.unlabelled])
         images = [labelled.inputs(known, epoch, run.random)]
-        images += [self.distorted(examples[is_sure], epoch, run.random)] if is_sure.any() else []
+        images += [self.distorted(sure, epoch, run.random)] if len(sure) else []
 
-        logits, backward = chain(layers, xp.concatenate(images), run)
+        logits, backward = chain(labelled.layers, xp.concatenate(images), run)
         loss, d_logits = labelled.loss(logits[:count], labelled.labels[known])
-        if is_sure.any():
-            guessed_loss, d_guessed = labelled.loss(logits[count:], guesses[is_sure].argmax(axis=1))
-            weight = float(is_sure.mean())
+        if len(sure):
+            guessed_loss, d_guessed = labelled.loss(logits[count:], guesses)
+            weight = len(sure) / len(examples)
             loss, d_logits = loss + weight * guessed_loss, xp.vstack([d_logits, weight * d_guessed])
         backward(d_logits * run.share)
         return loss
+
+    def beats_guessing(self, examples: Array) -> bool:
+        return self.labelled.beats_guessing(examples * self.labelled.examples // self.examples)
+
+    def _sure_guesses(self, examples: Array) -> tuple[Array, Array]:
+        if not len(examples):
+            return examples, examples
+        guesses = log_softmax(chain(self.labelled.layers, self.plain(examples), Run())[0])
+        is_sure = guesses.max(axis=1) > math.log(self.CONFIDENCE * self.labelled.kept)
+        return examples[is_sure], guesses[is_sure].argmax(axis=1)
 
 
 @dataclass
 class Unsupervised:
     """One of a generative layer's losses."""
 
-    loss: Callable[[Array, Run], Array]
+    layer: Generative
+    loss: Loss
     inputs: Inputs
     examples: int
     ignorant_loss: float = 0.0
-    guessing_loss: float = math.inf
 
     def __call__(self, examples: Array, epoch: int, run: Run) -> Array:
         return self.loss(self.inputs(examples, epoch, run.random), run)
+
+    def beats_guessing(self, examples: Array) -> bool:
+        x = self.inputs(examples, 0, Run().random)
+        error = squared_error(x, self.layer.reconstruct(x)).mean()
+        return bool(error < CLEARLY * squared_error(x, self.layer.mean_image).mean())

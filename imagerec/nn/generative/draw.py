@@ -1,6 +1,5 @@
 """DRAW (Gregor et al., 2015): a VAE that builds an image over several steps."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -44,6 +43,8 @@ class Draw(Generative):
         self.channels = shape[-1] // (self.height * self.width)
         patch = self.channels * self.window**2 or shape[-1]
         controls = CONTROLS if self.window else 0
+        # A filter sums to 1, so written patches are scaled to keep them on the pixels' scale.
+        self.gain = self.height * self.width / max(1, self.window) ** 2
         self.encoder, self.decoder = Lstm(self.units), Lstm(self.units)
         self.moments, self.reader = Dense(2 * self.code), Dense(controls)
         self.writer = Dense(patch + controls)
@@ -170,14 +171,14 @@ class Draw(Generative):
     def _write(self, stroke: Array) -> tuple[Array, Backward]:
         if not self.window:
             return stroke, lambda d_paint: d_paint
-        # A filter sums to 1, so scale the patch to keep its values on the pixels' scale.
-        gain = math.prod((self.height, self.width)) / self.window**2
-        patches = gain * stroke[:, :-CONTROLS].reshape(-1, self.channels, self.window, self.window)
+        patches = self.gain * stroke[:, :-CONTROLS].reshape(
+            -1, self.channels, self.window, self.window
+        )
         paint, window_backward = self._window(stroke[:, -CONTROLS:]).write(patches)
 
         def backward(d_paint: Array) -> Array:
             d_patches, d_controls = window_backward(self._as_planes(d_paint))
-            return xp.hstack([gain * d_patches.reshape(len(stroke), -1), d_controls])
+            return xp.hstack([self.gain * d_patches.reshape(len(stroke), -1), d_controls])
 
         return _as_rows(paint), backward
 

@@ -1,21 +1,24 @@
-"""A classifier as an ONNX graph. Planes are (batch, channels, height, width) there."""
+"""Translates a classifier, layer by layer. Planes become (batch, channels, height, width)."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
 from imagerec.backend import Array, xp
 from imagerec.errors import ImagerecError
 from imagerec.models.classifier import Classifier
+from imagerec.models.onnx.generative import draw_features, machine_features
+from imagerec.models.onnx.graph import Graph
 from imagerec.nn.activations import Dropout, Gelu, Relu, Sigmoid, Tanh
 from imagerec.nn.attention import Attention, ClassToken, Tokens
 from imagerec.nn.combinators import Frozen, Residual
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense
 from imagerec.nn.description import type_name
+from imagerec.nn.generative.draw import Draw
 from imagerec.nn.generative.rbm import SpikeSlabRbm, SubspaceRbm
 from imagerec.nn.layer import BATCH, Layer
 from imagerec.nn.layout import Flatten, Planes
@@ -26,13 +29,11 @@ from imagerec.nn.normalisation import (
     LayerNorm,
     Standardise,
 )
-from imagerec.nn.parameters import Parameter, Shape
+from imagerec.nn.parameters import Shape
 from imagerec.nn.pooling import AveragePool, GlobalPool, MaxPool
 
 OPSET, IR_VERSION = 17, 8  # The first with LayerNormalization, for the widest support.
 TO_PLANES, FROM_PLANES = (0, 3, 1, 2), (0, 2, 3, 1)
-
-Operand = str | float | list[int] | Array | Parameter
 
 
 def to_onnx(classifier: Classifier, metadata: dict[str, str]) -> onnx.ModelProto:
@@ -60,28 +61,10 @@ def to_onnx(classifier: Classifier, metadata: dict[str, str]) -> onnx.ModelProto
     return model
 
 
-class _Graph:
+class _Graph(Graph):
     def __init__(self, outputs: dict[object, Shape]) -> None:
+        super().__init__()
         self.outputs = outputs
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: dict[str, TensorProto] = {}
-
-    def node(self, operator: str, *operands: Operand, **attributes: Any) -> str:
-        inputs, output = [self._name(one) for one in operands], f"{operator}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
-        return output
-
-    def _name(self, operand: Operand) -> str:
-        if isinstance(operand, str):
-            return operand
-        if isinstance(operand, Parameter):
-            name, array = operand.name, operand.stored()
-        else:
-            dtype = xp.int64 if isinstance(operand, list) else xp.float32
-            name, array = f"constant_{len(self.constants)}", xp.asarray(operand, dtype)
-        if name not in self.constants:
-            self.constants[name] = numpy_helper.from_array(array, name)
-        return name
 
     def chain(self, layers: Sequence[Layer], x: str, shape: Shape) -> str:
         for layer in layers:
@@ -112,8 +95,7 @@ class _Graph:
             case Gelu():
                 return self._gelu(x)
             case Dense():
-                weight = node("Transpose", layer.weight)
-                return node("Add", node("MatMul", x, weight), layer.bias)
+                return self.dense(layer, x)
             case Conv():
                 weights = (layer.weight, layer.offset) if layer.bias else (layer.weight,)
                 return node(
@@ -149,17 +131,10 @@ class _Graph:
             case Attention():
                 return self._attention(x, layer.heads, shape[-1] // 3)
             case SpikeSlabRbm() | SubspaceRbm():
-                return node("Sigmoid", node("Add", self._drive(layer, x), layer.hidden))
+                return machine_features(self, layer, x)
+            case Draw():
+                return draw_features(self, layer, x)
         raise ImagerecError(f"A {type_name(type(layer))} layer cannot be exported to ONNX.")
-
-    def _drive(self, machine: SpikeSlabRbm | SubspaceRbm, x: str) -> str:
-        node = self.node
-        a = node("MatMul", x, node("Transpose", machine.weight))
-        if isinstance(machine, SpikeSlabRbm):
-            slope = node("Add", node("Div", a, 2 * machine.precision), machine.slab_mean)
-            return node("Mul", a, slope)
-        units = node("Sub", node("Softplus", node("Add", a, machine.offsets)), math.log(2))
-        return node("ReduceSum", node("Reshape", units, [0, machine.group, -1]), [1], keepdims=0)
 
     def _gelu(self, x: str) -> str:
         node = self.node

@@ -1,0 +1,23 @@
+"""The cache that a job's options ask for."""
+
+from pathlib import Path
+
+from imagerec.api import PathLike
+from imagerec.api.monitor import Monitor
+from imagerec.api.outputs import refuse_inside
+from imagerec.config import POSITIVE, read_value, refuse_unused
+from imagerec.data.cache import Cache, default_folder
+from imagerec.limits import CACHE_GB
+
+
+def open_cache(
+    data: PathLike, wanted: bool, folder: PathLike | None, limit: float | None, monitor: Monitor
+) -> Cache:
+    if not wanted:
+        options = {"cache_dir": folder, "cache_limit": limit}
+        given = {name: value for name, value in options.items() if value is not None}
+        refuse_unused(given, list(options), "--no-cache is set")
+        return Cache(None)
+    refuse_inside(data, folder := folder or default_folder(), "--cache-dir")
+    limit = CACHE_GB if limit is None else read_value("cache_limit", POSITIVE, limit)
+    return Cache(Path(folder), limit, monitor.note)

@@ -1,0 +1,67 @@
+"""Lists of labelled files, and what any source of them provides."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from imagerec.backend import Array
+from imagerec.errors import ImagerecError, some_of
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+LAYOUT = """Put the images of each class in a folder of its own:
+  data/cats/1.jpg          or   data/train/cats/1.jpg
+  data/dogs/2.jpg               data/train/dogs/2.jpg
+For a flat folder, give the labels with --labels FILE.csv."""
+
+Note = Callable[[str], None]
+
+
+@dataclass
+class Listing:
+    """Labelled files. `columns` gives more facts on each, by which they can be grouped."""
+
+    folder: str
+    split: str
+    paths: list[str] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    homes: list[str] = field(default_factory=list)  # The class folders, if labels come from them.
+    columns: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def is_labelled(self) -> bool:
+        return any(self.labels)
+
+
+class Source(ABC):
+    """Data with some of the splits train, validation and test. Unsplit data is all train."""
+
+    root: str
+    splits: Collection[str]
+
+    @abstractmethod
+    def listing(self, split: str) -> Listing:
+        """List one split, and read nothing of the others."""
+
+
+def relative_to(root: str, path: str) -> str:
+    """Name a listed file without saying where the data folder is."""
+    return os.path.relpath(path, root).replace(os.sep, "/")
+
+
+def label_numbers(listing: Listing, classes: list[str]) -> Array:
+    """Match labels to classes by name, so that an absent class shifts nothing."""
+    numbers = {name: number for number, name in enumerate(classes)}
+    if unknown := sorted(set(listing.labels) - numbers.keys()):
+        raise ImagerecError(
+            f"{listing.folder} has classes that the model is not trained for:"
+            f" {some_of(unknown)}. Its classes are {some_of(classes, 20)}."
+            " Rename or remove the others, or train on them too."
+        )
+    return np.array([numbers[label] for label in listing.labels], np.intp)
