@@ -18,7 +18,7 @@ from imagerec.models.attribution import evidence
 from imagerec.models.classifier import Classifier
 from imagerec.models.filters import Deconvolution, first_filters
 from imagerec.models.onnx.classifier import to_onnx
-from imagerec.nn.activations import Relu, Tanh
+from imagerec.nn.activations import Relu
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense
 from imagerec.nn.description import describe, parse
@@ -122,8 +122,8 @@ def test_pictures_from_the_command_line(project, run):
     assert "No convolution" in unknown.stderr
 
 
-def test_evidence_adds_up_to_the_change_in_the_labels_lead():
-    network = random_network([Flatten(), Dense(4), Tanh(), Dense(3)], IMAGE)
+def test_the_evidence_of_a_linear_model_adds_up_to_the_labels_lead():
+    network = random_network([Flatten(), Dense(3)], IMAGE)
     classifier = Classifier(network, list("abc"), flip=True)
     image = np.random.default_rng(0).random(IMAGE) / 2
     blank = np.broadcast_to(np.median(image, axis=(0, 1)), IMAGE)

@@ -1,41 +1,44 @@
-"""Which pixels drove an answer, by integrated gradients (Sundararajan et al., 2017)."""
+"""Which parts of an image drove an answer: fade random parts out, and regress the answer on them.
 
-from imagerec.backend import Array, xp
+Gradients are too noisy for this in a transformer, and hiding one box at a time misses evidence that
+other boxes repeat.
+"""
+
+from imagerec.backend import Array, random_stream, xp
 from imagerec.machine import Team
 from imagerec.models.classifier import Classifier
-from imagerec.nn.layer import Run
 
-STEPS = 32
-SMOOTHING = 1 / 24  # Of each side. Single pixels' shares are mostly noise.
+COSTLY_ACTIVATIONS = 1 << 21  # Above this, a coarser grid keeps the wait to seconds.
 
 
 def evidence(classifier: Classifier, image: Array, label: int, team: Team) -> Array:
-    """Share out among the pixels how far the image raises the label above the other classes.
-
-    The image fades in from its own median colour, and each pixel is credited with its change times
-    the mean gradient on the way.
-    """
-    network, classes = classifier.network, len(classifier.classes)
+    """Share out among the pixels how far showing them raises the label above the other classes."""
+    is_costly = classifier.network.activations > COSTLY_ACTIVATIONS
+    cells, trials = (7, 128) if is_costly else (12, 1024)
+    down, across = (_tents(side, min(cells, side)) for side in image.shape[:2])
+    signs = random_stream(0).choice([-1.0, 1.0], (trials, down.shape[1], across.shape[1]))
+    # Each choice of cells comes with its opposite, which cancels the effects of pairs of cells.
+    shown = xp.concatenate([signs > 0, signs < 0]).astype(xp.float32)
     blank = xp.median(image, axis=(0, 1)).astype(xp.float32)
-    lead = ((xp.arange(classes) == label) - 1 / classes).astype(xp.float32)
 
-    def weighted_gradient(step: int) -> Array:
-        # Steps are shortest near the blank image, where normalised networks change fastest.
-        along = (step + 0.5) / STEPS
-        sides = xp.concatenate(classifier.sides((blank + along**2 * (image - blank))[None]))
-        _, backward = network(sides, Run(gradient=xp.zeros(network.size, xp.float32)))
-        first, *mirrored = backward(xp.tile(lead / len(sides), (len(sides), 1)))
-        gradient: Array = first + sum(one[:, ::-1] for one in mirrored)
-        return gradient * (2 * along / STEPS)
+    def leads(run: slice) -> Array:
+        logits = classifier.logits(
+            blank + (down @ shown[run] @ across.T)[..., None] * (image - blank)
+        )
+        lead: Array = logits[:, label] - logits.mean(axis=1)
+        return lead
 
-    shares = ((image - blank) * sum(team.map(weighted_gradient, range(STEPS)))).sum(axis=2)
-    heat: Array = _blur(len(shares)) @ shares @ _blur(shares.shape[1]).T
+    with_cells, without = classifier.map_batches(leads, len(shown), team).reshape(2, trials)
+    effects, *_ = xp.linalg.lstsq(signs.reshape(trials, -1), with_cells - without)
+    # Within a cell, the credit goes to the pixels that fading changes.
+    change = xp.abs(image - blank).sum(axis=2) + 1e-3
+    rates = effects.reshape(signs.shape[1:]) / (down.T @ change @ across)
+    heat: Array = change * (down @ rates @ across.T)
     return heat
 
 
-def _blur(side: int) -> Array:
-    """Return the matrix of a Gaussian blur that keeps the total."""
-    places = xp.arange(side)
-    weights: Array = xp.exp(-0.5 * ((places[:, None] - places) / (SMOOTHING * side)) ** 2)
-    weights /= weights.sum(axis=0)
-    return weights
+def _tents(side: int, cells: int) -> Array:
+    """Return each cell's share of each pixel. The shares blend, so a mask adds no edges."""
+    places = ((xp.arange(side) + 0.5) * cells / side - 0.5).clip(0, cells - 1)
+    shares: Array = (1 - xp.abs(places[:, None] - xp.arange(cells))).clip(0)
+    return shares.astype(xp.float32)
