@@ -50,7 +50,7 @@ def few(folder, seed):
 
 
 def pixels(files):
-    return np.array([Image.open(file) for file in files], np.float32).reshape(len(files), -1) / 255
+    return np.array([np.ravel(Image.open(file)) for file in files], np.float32) / 255
 
 
 def features(data):

@@ -99,6 +99,12 @@ def test_names_stay_text(run):
     assert ",'=cmd()," in run("predict", "data", "--csv").stdout
 
 
+def test_results_are_utf8_in_any_locale(project):
+    shutil.copy(IMAGE, "猫.png")
+    done = in_subprocess("predict", "猫.png", env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert done.stdout.decode().startswith("猫.png\tdog")
+
+
 def test_a_name_that_is_not_utf8_comes_out_as_it_went_in(project):
     shutil.copy(IMAGE, b"caf\xe9.png")
     assert in_subprocess("predict", b"caf\xe9.png").stdout.startswith(b"caf\xe9.png\tdog")

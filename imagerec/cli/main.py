@@ -75,8 +75,8 @@ def main() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     gc.set_threshold(100_000)  # Imports and listings make many objects, and no garbage.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # A file name that is not valid text goes out as the bytes that it came in as.
-    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    # Any name can be printed, and one that is not valid text goes out as the bytes it came in as.
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     try:
         cli(prog_name="imagerec")
     finally:

@@ -120,7 +120,7 @@ def _read_rows(file: str) -> dict[int, Row]:
             if header:
                 rows = {}
                 for cells in lines:
-                    rows[lines.line_num] = [class_name(cell.strip()) for cell in cells]
+                    rows[lines.line_num] = [class_name(cell.strip("\0").strip()) for cell in cells]
                 break
         else:
             raise ImagerecError(f"{file} needs a header row with the columns path and label.")

@@ -94,14 +94,15 @@ def _draw(task: Task, settings: Settings) -> Generative:
     return Draw(height, width, _only_width(settings), settings.code, settings.steps, window)
 
 
-_MACHINE = {"hidden": (500,), "epochs": 10, "lr": 0.003, "sampler": "cd"}
+# With momentum, the weights run ahead of the chains that sample them, and oscillate.
+_MACHINE = {"hidden": (500,), "epochs": 10, "lr": 0.003, "momentum": 0.0, "sampler": "cd"}
 
 METHODS = {
     "autoencoder": Method(
         _autoencoder, {"hidden": (512, 256), "code": 30, "epochs": 20, "lr": 0.002}
     ),
     "rbm": Method(
-        lambda _, s: _rbm(_only_width(s), s), _MACHINE | {"sampler": "pcd", "epochs": 25}
+        lambda _, s: _rbm(_only_width(s), s), _MACHINE | {"sampler": "pcd", "epochs": 40}
     ),
     "gaussian-rbm": Method(
         lambda _, s: GaussianRbm(_only_width(s), *_sampling(s)), _MACHINE | {"lr": 0.0005}
@@ -112,12 +113,12 @@ METHODS = {
     ),
     "dbn": Method(
         lambda _, s: Dbn([_rbm(units, s) for units in s.hidden]),
-        _MACHINE | {"hidden": (500, 1000), "epochs": 16, "sampler": "pcd"},
+        _MACHINE | {"hidden": (500, 1000), "epochs": 12, "sampler": "pcd"},
     ),
     "dbm": Method(
         lambda _, s: Dbm(s.hidden, s.batch_size, s.steps),
-        {"hidden": (500, 1000), "epochs": 8, "lr": 0.002},
+        {"hidden": (500, 1000), "epochs": 6, "lr": 0.002, "momentum": 0.0},
     ),
-    "vae": Method(_vae, {"hidden": (512, 384), "code": 32, "epochs": 70, "lr": 0.002}),
+    "vae": Method(_vae, {"hidden": (512, 384), "code": 32, "epochs": 60, "lr": 0.002}),
     "draw": Method(_draw, {"hidden": (160,), "code": 12, "steps": 8, "epochs": 10, "lr": 0.004}),
 }
