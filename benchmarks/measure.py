@@ -49,6 +49,7 @@ def best_seconds(*functions, runs=5) -> list[float]:
     times = [[] for _ in functions]
     for _ in range(runs):
         for function, taken in zip(functions, times, strict=True):
+            time.sleep(0.1)  # The other side's idle threads spin for a while.
             started = time.perf_counter()
             function()
             taken.append(time.perf_counter() - started)

@@ -17,7 +17,7 @@ HAS_BF16 = any(flag in Path("/proc/cpuinfo").read_text() for flag in ("avx512_bf
 RACES = {
     "fashion-mlp": (0.90, 2.5, "", ["jax-mlp --epochs 7", "torch-mlp --epochs 8 --bf16"]),
     "mnist-mlp": (0.985, 2, "", ["jax-mlp --epochs 3", "torch-mlp --epochs 5 --bf16"]),
-    "fashion-cnn": (0.925, 2, "--model cnn --epochs 2", ["torch-cnn --epochs 3 --bf16"]),
+    "fashion-cnn": (0.925, 2, "--model cnn --epochs 3", ["torch-cnn --epochs 3 --bf16"]),
     "cifar10-cnn": (
         0.825,
         2,

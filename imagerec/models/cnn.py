@@ -41,10 +41,12 @@ class Cnn(Family):
         epochs = epochs_for(given, 4 * (50_000 / task.images) ** 0.7, 2, 80)
         is_long = epochs >= LONG_RUN_EPOCHS or "time" in given
         batch_size = given.get("batch_size", power_of_two(task.images / 12, 32, 256))
+        shard_pixels = 2**15 if given.get("fine_patches") else 2**18
         optimizer = given.get("optimizer", "muon")
         muon_lr = 0.012 * math.sqrt(batch_size / 256) * min(1, (3 / epochs) ** 0.2)
         return {
-            "width": 64 if area <= 40 * 40 else 32,
+            # Large images get more stages, which widen; grey ones need fewer filters.
+            "width": 32 if area > 40 * 40 else 48 if task.shape[2] == 1 else 64,
             "optimizer": optimizer,
             "lr": {"muon": round(muon_lr, 4), "adamw": 0.003, "sgd": 0.1}[optimizer],
             "momentum": 0.6 if optimizer == "muon" else 0.9,
@@ -53,16 +55,13 @@ class Cnn(Family):
             "label_smoothing": 0.2,
             "epochs": epochs,
             "batch_size": batch_size,
-            "shard_size": min(
-                power_of_two(2 ** (15 if given.get("fine_patches") else 17) / area, 8, 64),
-                max(8, batch_size // 2),
-            ),
+            "shard_size": min(power_of_two(shard_pixels / area, 16, 64), max(8, batch_size // 2)),
             "shift": 0.07 if is_long else 0.0,
             "zoom": 0.3 if is_long and area > 40 * 40 else 0.0,
         }
 
     def defaults_with_unlabelled(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        with_effort = {"effort": 1.5 * given.get("effort", 1)}
+        with_effort = {"effort": 2.2 * given.get("effort", 1)}
         usual = self.defaults(
             task._replace(images=max(task.images, task.unlabelled)), given | with_effort
         )

@@ -65,8 +65,8 @@ class _Stretch:
     output_axis: int = 0
 
     def __call__(self, x: Array) -> Array:
-        parts = math.ceil(x.shape[self.input_axis] / self.images)
-        if parts == 1:
+        parts = x.shape[self.input_axis] // self.images
+        if parts <= 1:
             return chain(self.layers, x, Run())[0]
         inputs = xp.array_split(x, parts, self.input_axis)
         return xp.concatenate(
