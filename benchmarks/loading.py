@@ -6,6 +6,7 @@ import statistics
 import threading
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import psutil
 from measure import HERE, IMAGEREC, best_seconds, imagerec, judge, main, run
@@ -72,9 +73,8 @@ def scale(data):
             pixels = np.array(Image.open(file))
             for copy in range(10):
                 pixels[0, 0] = copy  # So that no two images are identical.
-                Image.fromarray(pixels).save(
-                    f"large/{folder.name}/{copy}-{file.name}", compress_level=1
-                )
+                png = imagecodecs.png_encode(pixels, level=1)
+                Path("large", folder.name, f"{copy}-{file.name}").write_bytes(png)
     os.sync()
     for command, options in (("train", ["--epochs", 6]), ("predict", [])):
         (small, _), (large, private_mb) = (
@@ -85,11 +85,13 @@ def scale(data):
         judge("  peak MB that no file backs, workers included", private_mb, at_most=1000)
 
 
-def _watched(*arguments):
+def _watched(command, folder, *options):
+    for file in Path(folder).glob("*/*"):  # So that neither side waits for the disk.
+        file.read_bytes()
     peaks, finished = [0], threading.Event()
 
     def watch():
-        while not finished.wait(0.1):
+        while not finished.wait(0.25):
             try:
                 children = psutil.Process().children(recursive=True)
                 peaks.append(
@@ -99,7 +101,7 @@ def _watched(*arguments):
                 continue
 
     threading.Thread(target=watch, daemon=True).start()
-    seconds = imagerec(*arguments).seconds
+    seconds = imagerec(command, folder, *options).seconds
     finished.set()
     return seconds, max(peaks) / 1e6
 
