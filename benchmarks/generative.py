@@ -108,6 +108,7 @@ if __name__ == "__main__":
             "draw": partial(scored, "draw", "nats_bound", 95, 1800),
             "mnist-mlp": partial(unlabelled, "mnist", "mlp", 2.4),
             "mnist-cnn": partial(unlabelled, "mnist", "cnn", 1.0),
+            "fashion-cnn": partial(unlabelled, "fashion", "cnn", None),
             "fashion-mlp": partial(unlabelled, "fashion", "mlp", None),
         },
     )

@@ -46,12 +46,13 @@ def fine_tuning_defaults(task: Task, given: dict[str, Any]) -> dict[str, Any]:
     """Gentle steps, so that what was learned without labels is refined and not erased."""
     batch_size = given.get("batch_size", power_of_two(task.images / 24, 32, 256))
     return {
-        "epochs": epochs_for(given, 15 * (60_000 / task.images) ** 0.35, 5, 100),
+        "epochs": epochs_for(given, 25 * (60_000 / task.images) ** 0.35, 5, 100),
         "batch_size": batch_size,
         "shard_size": max(64, batch_size // 2),
         "lr": 0.1 if given.get("optimizer") == "sgd" else 0.003,
         "weight_decay": 0.0,
-        "dropout": 0.2,
+        "dropout": 0.1,
+        "shift": 0.04,
     }
 
 
