@@ -8,6 +8,7 @@ _PACKAGES = {
     "pretrained": ("huggingface_hub", "safetensors"),
     "report": ("matplotlib", "jinja2"),
     "onnx": ("onnx",),
+    "mpi": ("mpi4py",),
 }
 
 

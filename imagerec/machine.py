@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
+from imagerec.ranks import ALONE, Ranks
+
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
@@ -48,11 +50,14 @@ def keep_freed_memory() -> None:
 class Team:
     """Threads that each run single-threaded BLAS, so that results do not depend on their number.
 
-    The calling thread is one of them. The others start when there is first work for them.
+    The calling thread is one of them. The others start when there is first work for them. Each of
+    the `ranks` has a team, and by default the teams of one host divide its cores.
     """
 
-    def __init__(self, threads: int | None = None) -> None:
-        self._threads = threads
+    def __init__(self, threads: int | None = None, ranks: Ranks = ALONE) -> None:
+        self.ranks, sharing = ranks, ranks.sharing_cores()
+        # None stands for all cores, which are counted only when there is work for them.
+        self.threads = threads or (max(1, usable_cores() // sharing) if sharing > 1 else None)
         self._helpers: Executor | None = None
         self._cleanup = ExitStack()
 
@@ -69,7 +74,7 @@ class Team:
 
     @property
     def size(self) -> int:
-        return self._threads or usable_cores()
+        return self.threads or usable_cores()
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Return `function` of each item, in order."""

@@ -98,7 +98,7 @@ def test_schedules(schedule, late):
 
 @given(st.integers(2, 300), st.integers(1, 64), st.integers(1, 64))
 def test_an_epoch_shows_each_example_once_and_no_shard_is_empty(examples, batch_size, shard_size):
-    shards = Shards(examples, batch_size, shard_size)
+    shards = Shards(examples, Settings(batch_size=batch_size, shard_size=shard_size))
     parts = [part for step in range(shards.steps_per_epoch) for part in shards.batch((0,), step)]
     assert sorted(np.concatenate(parts)) == list(range(examples))
     assert all(len(part) for part in parts)

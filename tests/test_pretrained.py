@@ -13,7 +13,7 @@ import imagerec
 from imagerec import ImagerecError, SettingsError
 from imagerec.api import inputs
 from imagerec.models.dino import bicubic
-from imagerec.nn.combinators import chain
+from imagerec.nn.combinators import Frozen, chain
 from imagerec.nn.layer import Run
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (2, 42, 56, 3), np.uint8)
@@ -59,9 +59,12 @@ def test_fine_tuning_changes_the_chosen_stages_alone(backbone, stages):
 
 def test_features_are_computed_once(backbone, monkeypatch):
     counts, compute = [], inputs.mean_output
-    monkeypatch.setattr(
-        inputs, "mean_output", lambda *a: counts.append(len(a[1][0])) or compute(*a)
-    )
+
+    def counting(layers, views):
+        counts.append(len(views[0]) * isinstance(layers[0], Frozen))
+        return compute(layers, views)
+
+    monkeypatch.setattr(inputs, "mean_output", counting)
     settings = backbone("resnet18")
     assert imagerec.train("data", **settings).val_accuracy == 1
     imagerec.train("data", **settings, seed=1, epochs=2, folds=2)

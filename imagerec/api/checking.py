@@ -57,15 +57,15 @@ def check(
 
     with store, Team(threads) as team:
         # Copies are sought among thumbnails, whatever size the model takes.
-        loader = Loader(source, {"group": given.get("group")}, None, monitor)
-        pool = modelled = loader.training_images(store, threads)
+        loader = Loader(source, {"group": given.get("group")}, None, team, monitor)
+        pool = modelled = loader.training_images(store)
         if not len(pool):
             raise ImagerecError(f"No image in {data} could be read.")
         judge = loader
         if given.keys() - {"group"}:
-            judge = Loader(source, given, None, monitor)
+            judge = Loader(source, given, None, team, monitor)
             judge.unreadable = dict(loader.unreadable)  # They have been named once.
-            modelled = judge.training_images(store, threads)
+            modelled = judge.training_images(store)
         examples = Examples(judge.classes, judge.preprocessing, modelled, modelled, modelled[:0], 0)
         suspects, accuracy = _suspects(examples, given, Features(store, team, monitor))
         sets = _copies(pool)
@@ -73,7 +73,7 @@ def check(
     names = [loader.classes[label] for label in pool.labels.tolist()]
     splits = [source.split_of[path] for path in pool.paths]
     tally = Counter(zip(splits, names, strict=True))
-    sizes = pool.traits()["size"]
+    sizes = pool.traits["size"]
     usual, is_odd = _odd_sizes(sizes)
     audit = Audit(
         counts={one: {name: tally[one, name] for name in loader.classes} for one in source.parts},

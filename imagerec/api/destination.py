@@ -15,7 +15,10 @@ from imagerec.storage import hold_lock, replacing
 
 
 class Destination:
-    """For `model.npz` the others are `model.prev.npz`, `model.resume.npz`, `model.rejected.npz`."""
+    """For `model.npz` the others are `model.prev.npz`, `model.resume.npz`, `model.rejected.npz`.
+
+    Of several ranks, only the first may use the methods.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path.resolve() if path.is_symlink() else path

@@ -20,6 +20,7 @@ from imagerec.data.preprocessing import Preprocessing
 from imagerec.data.walk import natural_order
 from imagerec.errors import ImagerecError, counted, some_of
 from imagerec.limits import MAX_UNREADABLE_SHARE
+from imagerec.machine import Team
 from imagerec.models.catalogue import family_of
 from imagerec.models.family import Family, Task
 from imagerec.models.pretrained import Pretrained
@@ -59,11 +60,12 @@ class Loader:
         source: Source,
         given: dict[str, Any],
         earlier: Checkpoint | None,
+        team: Team,
         monitor: Monitor,
         unlabelled: Listing | None = None,
     ) -> None:
         self.given, self.settings = given, Settings(**given)
-        self.earlier, self.monitor, self.unlabelled = earlier, monitor, unlabelled
+        self.earlier, self.team, self.monitor, self.unlabelled = earlier, team, monitor, unlabelled
         family = family_of(self.settings.kind)
         self._channels = 3 if isinstance(family, Pretrained) else _CHANNELS[self.settings.color]
         self.unreadable: dict[str, str] = {}
@@ -73,29 +75,29 @@ class Loader:
         self.val_listing = source.listing("validation") if "validation" in source.splits else None
         if self.val_listing and self.val_listing.paths:
             refuse_unused(given, ["val_fraction"], f"{source.root} has its own validation images")
+        ranks, listings = team.ranks, (self.listing, self.val_listing, unlabelled)
+        ranks.require_same(lambda: [one and one.digest() for one in listings], "files or labels")
         self.classes = sorted(set(self.listing.labels), key=natural_order)
         if len(self.classes) < 2 and self.listing.is_labelled:
             only = f"{self.listing.folder} has only one class, '{self.classes[0]}'"
             raise ImagerecError(f"{only}, and a classifier needs two. {LAYOUT}")
-        self.preprocessing = earlier.preprocessing if earlier else self._first_guess(family)
+        guess = partial(self._first_guess, family)
+        self.preprocessing = earlier.preprocessing if earlier else ranks.from_first(guess)
         # Refuse a network that cannot work before the long wait for the images.
-        recipe.plan_network(recipe.resolve(given, self.task, earlier), self.task, earlier)
-        if isinstance(family, Pretrained) and not earlier:
-            family.tensors(self.settings.weights, monitor.note)
+        settings = recipe.resolve(given, self.task, earlier)
+        recipe.plan_network(settings, self.task, earlier, ranks.count)
+        if isinstance(family, Pretrained) and not earlier and ranks.is_first:
+            family.tensors(settings.weights, monitor.note)
 
     @property
     def task(self) -> Task:
         extra = len(self.unlabelled.paths) if self.unlabelled else 0
         return Task(len(self.listing.paths), self.classes, self.preprocessing.shape, extra)
 
-    def examples(
-        self, cache: Cache, processes: int | None, strict: bool, has_folds: bool
-    ) -> Examples:
-        images = self.training_images(cache, processes)
+    def examples(self, cache: Cache, strict: bool, has_folds: bool) -> Examples:
+        images = self.training_images(cache)
         validation, extra = (
-            self._load(listing, cache, processes, fitting=False)
-            if listing and listing.paths
-            else None
+            self._load(listing, cache, fitting=False) if listing and listing.paths else None
             for listing in (self.val_listing, self.unlabelled)
         )
         self._judge_unreadable(images, len(validation or ()) + len(extra or ()), strict)
@@ -132,14 +134,14 @@ class Loader:
             self.monitor.note(f"No unseen image can be spared to validate {some_of(absent)}.")
         return held
 
-    def training_images(self, cache: Cache, processes: int | None) -> Dataset:
-        images = self._load(self.listing, cache, processes, fitting=not self.earlier)
+    def training_images(self, cache: Cache) -> Dataset:
+        images = self._load(self.listing, cache, fitting=not self.earlier)
         if not self.earlier and len(images):
-            fitted = self._fitted(self.preprocessing, images.traits())
+            fitted = self._fitted(self.preprocessing, images.traits)
             if fitted != self.preprocessing:  # The sample missed a colour or a deep image.
                 self.preprocessing = fitted
                 del images
-                images = self._load(self.listing, cache, processes, fitting=True)
+                images = self._load(self.listing, cache, fitting=True)
         return images
 
     def _first_guess(self, family: Family) -> Preprocessing:
@@ -155,16 +157,14 @@ class Loader:
     def _fitted(self, preprocessing: Preprocessing, traits: Array) -> Preprocessing:
         return survey.fitted(preprocessing, traits, self._channels)
 
-    def _load(
-        self, listing: Listing, cache: Cache, processes: int | None, fitting: bool
-    ) -> Dataset:
+    def _load(self, listing: Listing, cache: Cache, fitting: bool) -> Dataset:
         labels = label_numbers(listing, self.classes if listing.is_labelled else [""])
         groups = group_keys(
             listing, self.settings.group, self.monitor.note, listing is self.listing
         )
         progress = partial(self.monitor.progress, "Loading")
         images, faults = dataset.load(
-            listing, labels, groups, self.preprocessing, cache, processes, progress, fitting
+            listing, labels, groups, self.preprocessing, cache, self.team, progress, fitting
         )
         for path in sorted(faults.keys() - self.unreadable.keys()):
             self.monitor.unreadable(path, faults[path])

@@ -7,19 +7,19 @@ import numpy as np
 
 from imagerec.api.examples import Examples
 from imagerec.api.head import choose_decay, standardise_features
-from imagerec.api.inputs import Features, Feed, has_compact_stem, pixel_feed
+from imagerec.api.inputs import Features, Feed, PixelFeed, has_compact_stem
 from imagerec.api.session import Session
 from imagerec.backend import Array
 from imagerec.checkpoint import Checkpoint
 from imagerec.config import PRETRAINED
+from imagerec.data.augment import Augmentation
 from imagerec.data.dataset import Dataset
 from imagerec.models.classifier import Classifier
-from imagerec.models.model import mean_output
 from imagerec.nn.losses import log_softmax
 from imagerec.report.metrics import Scores
 from imagerec.training.calibration import fit_temperature
 from imagerec.training.loop import Record, Stage, Validation
-from imagerec.training.objectives import Classification, Consistency, Objective
+from imagerec.training.objectives import Consistency, Objective
 
 
 class Fit(Session):
@@ -51,7 +51,7 @@ class Fit(Session):
     def calibrate(self) -> Array:
         """Fit the temperature, and return the validation images' log-probabilities."""
         if self.trainer.attempt.best or self._val_logits is None:
-            self._val_logits = self._validation_logits()
+            self._val_logits = self._val_feed.logits(self.team)
         labels = self.examples.validation.labels
         self.classifier.temperature = fit_temperature(self._val_logits, labels)
         return self.classifier.log_probabilities(self._val_logits)
@@ -64,44 +64,40 @@ class Fit(Session):
         return self._checkpoint(self.classifier, _record(scores) if scores else {}), scores
 
     def _tune_head(self) -> None:
-        train, classes = self.examples.train, len(self.examples.classes)
-        feed = self._plain_feed(train)
+        feed = self._plain_feed(self.examples.train)
         if not self.earlier:
-            standardise_features(feed, len(train))
+            standardise_features(feed)
         if "weight_decay" not in self.given:
-            decay = choose_decay(feed, train, classes, self.settings, self.team)
+            decay = choose_decay(feed, self.settings, self.team)
             self.settings = replace(self.settings, weight_decay=decay)
 
     def _objective(self) -> Objective:
         train, unlabelled = self.examples.train, self.examples.unlabelled
-        if unlabelled:  # Labelled images are only moved, so the network also sees undistorted ones.
-            feed = pixel_feed(self.classifier, train, replace(self.augment, zoom=0, cutout=0))
-        elif replace(self.augment, flip=False):
-            feed = pixel_feed(self.classifier, train, self.augment)
-        else:
-            feed = self._plain_feed(train)
-        classes = len(self.examples.classes)
-        labelled = Classification(feed.layers, feed.batch, train.labels, classes, self.settings)
         if not unlabelled:
-            return labelled
-        distorted = pixel_feed(self.classifier, unlabelled, self.augment).batch
+            distorts = replace(self.augment, flip=False)
+            feed = self._pixel_feed(train, self.augment) if distorts else self._plain_feed(train)
+            return feed.fetched(self._needed(len(train))).classification(self.settings)
+        # Labelled images are only moved, so the network also sees undistorted ones. Any shard may
+        # draw any of them.
+        feed = self._pixel_feed(train, replace(self.augment, zoom=0, cutout=0))
+        labelled = feed.fetched(np.arange(len(train))).classification(self.settings)
+        needed = self._needed(max(len(train), len(unlabelled)))
+        unlabelled = unlabelled.fetched(needed[needed < len(unlabelled)])
+        distorted = self._pixel_feed(unlabelled, self.augment).batch
         return Consistency(labelled, unlabelled.pixels, distorted, len(unlabelled))
+
+    def _pixel_feed(self, images: Dataset, augment: Augmentation) -> Feed:
+        return PixelFeed(self.classifier, self.network.layers, images, augment)
 
     def _plain_feed(self, images: Dataset) -> Feed:
         """Feed images that at most are mirrored: as features, if the stem makes short ones."""
         if not has_compact_stem(self.classifier):
-            return pixel_feed(self.classifier, images, self.augment)
+            return self._pixel_feed(images, self.augment)
         pool = self.examples.pool if images.origin == self.examples.pool.origin else images
         return self.features.feed(self.classifier, images, pool, keep=self._has_frozen_backbone)
 
-    def _validation_logits(self) -> Array:
-        def logits(run: slice) -> Array:
-            return mean_output(self._val_feed.layers, self._val_feed.views(run))
-
-        return self.classifier.map_batches(logits, len(self.examples.validation), self.team)
-
     def _validate(self) -> Record:
-        self._val_logits, labels = self._validation_logits(), self.examples.validation.labels
+        self._val_logits, labels = self._val_feed.logits(self.team), self.examples.validation.labels
         with np.errstate(all="ignore"):  # The guard may be about to discard these weights.
             return _record(Scores.of(self.examples.classes, labels, log_softmax(self._val_logits)))
 

@@ -59,13 +59,15 @@ class Gates:
 
     def missed(
         self,
-        scores: Scores,
+        scores: Scores | None,
         paths: Sequence[str],
         groups: Array,
         threads: int | None,
         monitor: Monitor,
     ) -> list[str]:
         """Return a sentence for each miss. `paths` and `groups` are the scored images'."""
+        if scores is None:
+            return []
         missed = [] if self.accuracy is None else gates.accuracy_gate(scores, self.accuracy)
         least = {
             name: self.recalls.get(name, self.recalls.get(None)) for name in scores.class_names

@@ -5,12 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from imagerec.api.inputs import Feed
-from imagerec.backend import Array, Random
+from imagerec.backend import Array
 from imagerec.config import Settings
-from imagerec.data.dataset import Dataset
 from imagerec.data.split import assign_folds, unit_ranks
 from imagerec.machine import Team
-from imagerec.models.model import mean_output
 from imagerec.nn.description import describe, parse
 from imagerec.nn.losses import log_softmax
 from imagerec.nn.network import Network
@@ -18,26 +16,27 @@ from imagerec.nn.normalisation import Standardise
 from imagerec.nn.parameters import zeros
 from imagerec.training.calibration import fit_temperature
 from imagerec.training.loop import Stage, Trainer
-from imagerec.training.objectives import Classification
+from imagerec.training.shards import Shards
 
 DECAYS = (0.1, 2.0, 8.0, 24.0)
 FOLDS = 5
 ENOUGH_SCORED = 1000  # Images. Further folds would hardly change the choice.
 
 
-def standardise_features(feed: Feed, images: int) -> None:
+def standardise_features(feed: Feed) -> None:
     """Centre each feature, but scale all alike: their relative sizes carry information."""
-    layer = feed.layers[0]
+    layer, images = feed.layers[0], len(feed.images)
     assert isinstance(layer, Standardise)
-    sample = feed.views(slice(0, images, max(1, images // 4000)))[0]
+    chosen = np.arange(0, images, max(1, images // 4000))
+    sample = feed.fetched(chosen).views(chosen)[0]
     layer.mean.value = sample.mean(axis=0)
     layer.deviation.value = np.full_like(layer.mean.value, (sample - layer.mean.value).std() or 1)
 
 
-def choose_decay(feed: Feed, train: Dataset, classes: int, settings: Settings, team: Team) -> float:
+def choose_decay(feed: Feed, settings: Settings, team: Team) -> float:
     """Return the weight decay with the least cross-validated loss on the training images."""
-    ranks = unit_ranks(train.hashes, train.groups, settings.seed)
-    folds = assign_folds(ranks, train.labels, FOLDS)
+    train = feed.images
+    folds = assign_folds(unit_ranks(train.hashes, train.groups, settings.seed), train.labels, FOLDS)
     held = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
     if len(held) < 2:
         return DECAYS[1]
@@ -46,18 +45,14 @@ def choose_decay(feed: Feed, train: Dataset, classes: int, settings: Settings, t
     scale = feed.layers[0]
 
     def held_out_logits(scored: Array, trial: Settings) -> Array:
-        fitted = np.setdiff1d(np.arange(len(train)), scored)
-        head = Network(parse(describe(feed.layers[1:])), feed.views(scored[:1])[0].shape[1:])
+        head = Network(parse(describe(feed.layers[1:])), feed.classifier.network.outputs[scale][1:])
         head.trained[0].initialise = zeros
-
-        def batch(examples: Array, epoch: int, random: Random) -> Array:
-            return feed.batch(fitted[examples], epoch, random)
-
-        layers = [scale, *head.layers]
-        objective = Classification(layers, batch, train.labels[fitted], classes, trial)
-        for _ in Trainer(head, [Stage(objective)], trial, team).run():
+        through_head = replace(feed, layers=[scale, *head.layers])
+        fitted = through_head[np.setdiff1d(np.arange(len(train)), scored)]
+        fitted = fitted.fetched(Shards(len(fitted.images), trial, team.ranks).needed())
+        for _ in Trainer(head, [Stage(fitted.classification(trial))], trial, team).run():
             pass
-        return mean_output(layers, feed.views(scored))
+        return through_head[scored].logits(team)
 
     def loss(decay: float) -> float:
         trial = replace(settings, weight_decay=decay, time=None, patience=None)
@@ -65,4 +60,5 @@ def choose_decay(feed: Feed, train: Dataset, classes: int, settings: Settings, t
         calibrated = log_softmax(logits / fit_temperature(logits, labels))
         return float(-calibrated[np.arange(len(labels)), labels].mean())
 
-    return min((decay for decay in DECAYS if decay * settings.lr < 1), key=loss, default=0.0)
+    best = min((decay for decay in DECAYS if decay * settings.lr < 1), key=loss, default=0.0)
+    return team.ranks.from_first(lambda: best)

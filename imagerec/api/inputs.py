@@ -1,37 +1,96 @@
 """Feeds a network from decoded images: as pixels, or as features that are computed only once."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from xxhash import xxh3_64
 
 from imagerec.api.monitor import Monitor
 from imagerec.backend import Array, Random
+from imagerec.checkpoint import Checkpoint
+from imagerec.config import Settings
 from imagerec.data.augment import Augmentation
-from imagerec.data.cache import Cache
+from imagerec.data.cache import Cache, Table
 from imagerec.data.dataset import Dataset
 from imagerec.machine import Team
 from imagerec.models.classifier import Classifier
-from imagerec.models.model import mean_output
+from imagerec.models.model import Model, mean_output
 from imagerec.nn.description import describe
 from imagerec.nn.layer import Layer
 from imagerec.nn.layout import Flatten
 from imagerec.nn.parameters import Parameter
-from imagerec.training.objectives import Inputs
+from imagerec.training.objectives import Classification
 
 
-class Feed(NamedTuple):
+@dataclass(frozen=True)
+class Feed(ABC):
+    classifier: Classifier
     layers: list[Layer]  # Those that remain to be applied.
-    batch: Inputs  # For training.
-    views: Callable[[slice | Array], list[Array]]  # For prediction: each side of some images.
+    images: Dataset
+
+    @abstractmethod
+    def batch(self, examples: Array, epoch: int, random: Random) -> Array:
+        """Return inputs for training."""
+
+    @abstractmethod
+    def views(self, examples: Array) -> list[Array]:
+        """Return inputs for prediction: each side of the images."""
+
+    def __getitem__(self, chosen: Array) -> Self:
+        return replace(self, images=self.images[chosen])
+
+    def fetched(self, wanted: Array) -> Self:
+        return replace(self, images=self.images.fetched(wanted))
+
+    def classification(self, settings: Settings) -> Classification:
+        classes = len(self.classifier.classes)
+        return Classification(self.layers, self.batch, self.images.labels, classes, settings)
+
+    def logits(self, team: Team) -> Array:
+        def of(examples: Array) -> Array:
+            return mean_output(self.layers, self.views(examples))
+
+        return map_images(of, self.images, self.classifier, team)
 
 
-def pixel_feed(classifier: Classifier, images: Dataset, augment: Augmentation) -> Feed:
-    def batch(examples: Array, epoch: int, random: Random) -> Array:
-        return augment(images.pixels(examples), examples + epoch, random)
+@dataclass(frozen=True)
+class PixelFeed(Feed):
+    augment: Augmentation
 
-    return Feed(classifier.network.layers, batch, lambda run: classifier.sides(images.pixels(run)))
+    def batch(self, examples: Array, epoch: int, random: Random) -> Array:
+        return self.augment(self.images.pixels(examples), examples + epoch, random)
+
+    def views(self, examples: Array) -> list[Array]:
+        return self.classifier.sides(self.images.pixels(examples))
+
+
+@dataclass(frozen=True)
+class FeatureFeed(Feed):
+    """The images' records hold (sides, features) in place of pixels."""
+
+    def batch(self, examples: Array, epoch: int, random: Random) -> Array:
+        features = self.images.records["features"]
+        chosen: Array = features[self.images.rows[examples], (examples + epoch) % features.shape[1]]
+        return chosen
+
+    def views(self, examples: Array) -> list[Array]:
+        return list(self.images.records["features"][self.images.rows[examples]].swapaxes(0, 1))
+
+
+def map_images(
+    function: Callable[[Array], Array], images: Dataset, model: Model, team: Team
+) -> Array:
+    """Join what `function` gives for batches of the images, each on the rank that holds them."""
+    here, results = images.here, None
+    if len(here):
+        results = model.map_batches(lambda run: function(here[run]), len(here), team)
+    parts = [part for part in team.ranks.gather((here, results)) if len(part[0])]
+    places, joined = map(np.concatenate, zip(*parts, strict=True))
+    ordered: Array = joined[places.argsort()]
+    return ordered
 
 
 def has_compact_stem(classifier: Classifier) -> bool:
@@ -49,13 +108,17 @@ def fingerprint(parameters: list[Parameter]) -> str:
     return digest.hexdigest()
 
 
+def weights_of(checkpoint: Checkpoint | None) -> str:
+    return fingerprint(checkpoint.model.network.parameters if checkpoint else [])
+
+
 class Features:
     """Applies a stem to each side of each image in a pool, once for all the pool's subsets."""
 
     def __init__(self, cache: Cache, team: Team, monitor: Monitor) -> None:
         self.cache, self.team, self.monitor = cache, team, monitor
         self._name: object = None
-        self._last: tuple[Array, Array]
+        self._table: Table  # Its `rows` has an entry for each of the pool's records.
 
     def feed(self, classifier: Classifier, images: Dataset, pool: Dataset, keep: bool) -> Feed:
         """With `keep`, the features are worth a place in the cache."""
@@ -63,18 +126,11 @@ class Features:
         stem = [parameter for parameter in network.parameters if parameter.name.startswith("0.")]
         name = (pool.origin, describe(network.stem), fingerprint(stem), sides)
         if name != self._name:
-            self._name, self._last = name, self._computed(classifier, pool, name, keep)
-        features, rows = self._last[0], self._last[1][images.rows]
-        return Feed(
-            network.body,
-            lambda examples, epoch, _: features[rows[examples], (examples + epoch) % sides],
-            lambda run: list(features[rows[run]].swapaxes(0, 1)),
-        )
+            self._name, self._table = name, self._computed(classifier, pool[pool.here], name, keep)
+        own = Table(self._table.records, self._table.rows[images.rows[images.here]])
+        return FeatureFeed(classifier, network.body, images.holding(images.here, own))
 
-    def _computed(
-        self, classifier: Classifier, pool: Dataset, name: object, keep: bool
-    ) -> tuple[Array, Array]:
-        """Return the features, and for each of the pool's records its row among them."""
+    def _computed(self, classifier: Classifier, pool: Dataset, name: object, keep: bool) -> Table:
         network = classifier.network
         shape = (1 + classifier.flip, network.outputs[network.stem[0]][-1])
         record = np.dtype([("key", "u8"), ("features", "f4", shape)])
@@ -99,4 +155,4 @@ class Features:
         table = cache.table(name, pool.hashes, record, produce)
         rows = np.full(len(pool.records), -1)
         rows[pool.rows] = table.rows
-        return table.records["features"], rows
+        return Table(table.records, rows)

@@ -1,14 +1,17 @@
 """`pretrain`: a model of images without labels."""
 
+import os
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from imagerec.api import DEFAULT_GENERATOR, PathLike, recipe
 from imagerec.api.caching import open_cache
-from imagerec.api.destination import Destination
 from imagerec.api.examples import Examples, Loader
+from imagerec.api.inputs import map_images
+from imagerec.api.job import assembled
 from imagerec.api.monitor import Monitor
 from imagerec.api.outputs import refuse_inside
 from imagerec.api.running import Runner
@@ -23,6 +26,9 @@ from imagerec.models.generator import Generator
 from imagerec.nn.generative.base import squared_error
 from imagerec.training.loop import Record, Stage, Validation
 from imagerec.training.objectives import Unsupervised
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
 
 
 class PretrainResult(NamedTuple):
@@ -47,32 +53,32 @@ def pretrain(
     cache_dir: PathLike | None = None,
     cache_limit: float | None = None,
     monitor: Monitor | None = None,
+    comm: "Intracomm | None" = None,
     **settings: Any,
 ) -> PretrainResult:
     """Train the model that the setting `method` names on every image under `folder`.
 
-    If the folder has splits, only the training split is read.
+    If the folder has splits, only the training split is read. `comm` is as in `train`.
     """
     started = time.monotonic()
-    monitor, destination = monitor or Monitor(), Destination(Path(out))
-    source = Unlabelled(folder, monitor.note)
-    refuse_inside(folder, out, "--out")
-    store = open_cache(folder, cache, cache_dir, cache_limit, monitor)
+    with assembled(comm, threads, monitor) as (team, monitor), ExitStack() as held:
+        given, runner = recipe.gather(config, settings), Runner(out, [], team.ranks, monitor)
+        team.ranks.require_same(lambda: (given, os.fspath(out), resume), "options")
+        source = Unlabelled(folder, monitor.note)
+        refuse_inside(folder, out, "--out")
+        store = held.enter_context(open_cache(folder, cache, cache_dir, cache_limit, monitor))
 
-    with destination.claimed(), store, Team(threads) as team:
-        runner = Runner(destination, recipe.gather(config, settings), [], resume, monitor, started)
-        if not (method := runner.given.get("method")):
+        given = held.enter_context(runner.opened(given, resume))
+        if not (method := given.get("method")):
             raise SettingsError(f"Choose a --method: {', '.join(METHODS)}.")
-        recipe.check_given(runner.given, method)
-        loader = Loader(source, runner.given, None, monitor)
-        examples = loader.examples(store, threads, strict, has_folds=False)
-        session = _Pretraining(examples, runner.given, team, monitor)
-        runner.run(session)
-        checkpoint = session.finish()
-        destination.publish(checkpoint)
+        recipe.check_given(given, method)
+        loader = Loader(source, given, None, team, monitor)
+        examples = loader.examples(store, strict, has_folds=False)
+        runner.run(session := _Pretraining(examples, given, team, monitor))
+        path = runner.finish(checkpoint := session.finish())
 
     return PretrainResult(
-        checkpoint=destination.path,
+        checkpoint=path,
         method=method,
         images=len(examples.pool),
         unreadable=loader.unreadable,
@@ -86,6 +92,7 @@ class _Pretraining(Session):
     def __init__(self, examples: Examples, given: dict[str, Any], team: Team, monitor: Monitor):
         super().__init__(examples, given, team, monitor)
         self.generator = Generator(self.network)
+        self._train = examples.train.fetched(self._needed(len(examples.train)))
         stages = [
             Stage(Unsupervised(self.generator.layer, loss, self._batch, len(examples.train)), share)
             for loss, share in self.generator.layer.stages()
@@ -101,15 +108,15 @@ class _Pretraining(Session):
         return self._checkpoint(self.generator, scores)
 
     def _batch(self, examples: Array, epoch: int, random: Random) -> Array:
-        images = self.examples.train.pixels(examples)
+        images = self._train.pixels(examples)
         return self.generator.rows(self.augment(images, examples + epoch, random))
 
     def _validate(self) -> Record:
         generator, validation = self.generator, self.examples.validation
 
         @xp.errstate(all="ignore")  # The guard may be about to discard these weights.
-        def errors(run: slice) -> Array:
-            rows = generator.rows(validation.pixels(run))
+        def errors(examples: Array) -> Array:
+            rows = generator.rows(validation.pixels(examples))
             return squared_error(rows, generator.layer.reconstruct(rows))
 
-        return {"val_loss": float(generator.map_batches(errors, len(validation), self.team).mean())}
+        return {"val_loss": float(map_images(errors, validation, generator, self.team).mean())}

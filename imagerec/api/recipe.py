@@ -93,7 +93,7 @@ def resolve(given: dict[str, Any], task: Task, earlier: Checkpoint | None) -> Se
 
 
 def plan_network(
-    settings: Settings, task: Task, earlier: Checkpoint | None
+    settings: Settings, task: Task, earlier: Checkpoint | None, ranks: int = 1
 ) -> tuple[Network, Design]:
     """Build the network without allocating it, and refuse one that would not fit in memory."""
     try:
@@ -110,7 +110,7 @@ def plan_network(
     if settings.optimizer == "muon" and not any(len(one.shape) == 4 for one in network.trained):
         raise SettingsError("--optimizer muon is for convolutions, and this network trains none.")
 
-    batch_size = min(settings.batch_size, task.images + task.unlabelled)
+    batch_size = min(settings.batch_size, task.images + task.unlabelled) // ranks
     shards = math.ceil(batch_size / settings.shard_size)
     weights = sum(parameter.size for parameter in network.parameters)
     # The optimizer's two sums, the best weights, and for each shard a gradient and a temporary.

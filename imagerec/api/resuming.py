@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from imagerec.api.inputs import fingerprint
+from imagerec.api.inputs import weights_of
 from imagerec.api.session import Session
 from imagerec.archive import damaged, read_archive, write_archive
 from imagerec.backend import Array
@@ -92,13 +92,12 @@ def _plain(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _identity(session: Session) -> dict[str, Any]:
-    init = session.earlier.model.network.parameters if session.earlier else []
     return _plain(
         {
             "classes": session.examples.classes,
             "preprocessing": repr(session.examples.preprocessing),
             "settings": vars(session.settings),
-            "init": fingerprint(init),
+            "init": weights_of(session.earlier),
         }
     )
 

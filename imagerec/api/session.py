@@ -17,7 +17,9 @@ from imagerec.data.augment import Augmentation
 from imagerec.errors import SettingsError
 from imagerec.machine import Team
 from imagerec.models.model import Model
+from imagerec.nn.parameters import Role
 from imagerec.training.loop import Progress, Record, Stage, Trainer, Validation
+from imagerec.training.shards import Shards
 
 SAMPLE_IMAGES, SAMPLE_VALUES = 4000, 1 << 23  # At most, for fitting the stem.
 
@@ -41,11 +43,18 @@ class Session:
         self.augment = Augmentation(
             settings.flip, settings.shift, settings.zoom, settings.cutout, settings.brightness
         )
-        self.network, design = recipe.plan_network(settings, examples.task, earlier)
+        ranks = team.ranks
+        self.network, design = recipe.plan_network(settings, examples.task, earlier, ranks.count)
         random, images = random_stream(settings.seed), max(examples.learned_from, key=len)
         count = min(SAMPLE_IMAGES, max(16, SAMPLE_VALUES // math.prod(examples.task.shape)))
-        design.prepare(self.network, images.pixels(random.permutation(len(images))[:count]), random)
+        sample = random.permutation(len(images))[:count]
+        design.prepare(self.network, images.fetched(sample).pixels(sample), random)
         self.network.initialise(random)
+        # Another kind of CPU may give a principal component the other sign.
+        frozen = [one for one in self.network.parameters if one.role == Role.FROZEN]
+        values = ranks.from_first(lambda: [parameter.value for parameter in frozen])
+        for parameter, value in zip(frozen, values, strict=True):
+            parameter.value = value
 
     def report(self, progress: Progress) -> None:
         if progress.restart:
@@ -53,6 +62,10 @@ class Session:
         if progress.epoch:
             self.monitor.epoch(progress.epoch)
         self.monitor.progress("Training", progress.fraction, 1)
+
+    def _needed(self, examples: int) -> Array:
+        """Return those of an objective's examples that this rank trains on."""
+        return Shards(examples, self.settings, self.team.ranks).needed()
 
     def _make_trainer(self, stages: Sequence[Stage], validation: Validation | None) -> None:
         without_rate = {name: value for name, value in self.given.items() if name != "lr"}

@@ -1,22 +1,25 @@
 """`train`: from a data folder to a checkpoint."""
 
+import os
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from imagerec.api import DEFAULT_CHECKPOINT, PathLike, recipe
 from imagerec.api.caching import open_cache
-from imagerec.api.destination import Destination
 from imagerec.api.examples import Loader
 from imagerec.api.fitting import Fit
 from imagerec.api.folds import CrossValidation, cross_validate
 from imagerec.api.gating import Gates, Recalls
 from imagerec.api.inference import load
-from imagerec.api.inputs import Features
+from imagerec.api.inputs import Features, weights_of
+from imagerec.api.job import assembled
 from imagerec.api.monitor import Monitor
 from imagerec.api.outputs import refuse_inside
 from imagerec.api.running import Runner
@@ -24,9 +27,11 @@ from imagerec.checkpoint import Checkpoint
 from imagerec.config import PRETRAINED, read_value, whole
 from imagerec.data.sources import Unlabelled, open_source
 from imagerec.errors import SettingsError, some_of
-from imagerec.machine import Team
 from imagerec.models.classifier import Classifier
 from imagerec.report.metrics import Scores
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
 
 GOOD_SCORE, PHOTO_SIDE = 0.85, 64
 
@@ -70,40 +75,46 @@ def train(
     cache_dir: PathLike | None = None,
     cache_limit: float | None = None,
     monitor: Monitor | None = None,
+    comm: "Intracomm | None" = None,
     **settings: Any,
 ) -> TrainResult:
     """Train a classifier on `data` and write it to `out`.
 
     `settings` are the fields of `Settings`, such as `lr=0.01`; they win over `config`. Gates
-    judge the cross-validated score if `folds` is given, and else the validation score.
+    judge the cross-validated score if `folds` is given, and else the validation score. With an
+    mpi4py communicator as `comm`, all its ranks make this call and train one model.
     """
     started = time.monotonic()
-    monitor, destination = monitor or Monitor(), Destination(Path(out))
-    given, gates = recipe.gather(config, settings), Gates(min_accuracy, min_class_recall, baseline)
-    folds = folds if folds is None else read_value("folds", whole(2, 100), folds)
-    source = open_source(data, labels, monitor.note)
-    extra = Unlabelled(unlabelled, monitor.note).listing("train") if unlabelled else None
-    for folder in filter(None, (data, unlabelled)):
-        refuse_inside(folder, out, "--out")
-    store = open_cache(data, cache, cache_dir, cache_limit, monitor)
+    with assembled(comm, threads, monitor) as (team, monitor), ExitStack() as held:
+        given = recipe.gather(config, settings)
+        gates = Gates(min_accuracy, min_class_recall, baseline)
+        folds = folds if folds is None else read_value("folds", whole(2, 100), folds)
+        runner = Runner(out, gates.options + ["folds"] * bool(folds), team.ranks, monitor)
+        earlier = load(init) if init else None
+        team.ranks.require_same(
+            lambda: (given, os.fspath(out), resume, folds, gates.options, weights_of(earlier)),
+            "options",
+        )
+        source = open_source(data, labels, monitor.note)
+        extra = Unlabelled(unlabelled, monitor.note).listing("train") if unlabelled else None
+        for folder in filter(None, (data, unlabelled)):
+            refuse_inside(folder, out, "--out")
+        store = held.enter_context(open_cache(data, cache, cache_dir, cache_limit, monitor))
 
-    with destination.claimed(), store, Team(threads) as team:
-        conditions = gates.options + ["folds"] * bool(folds)
-        runner = Runner(destination, given, conditions, resume, monitor, started)
-        if folds and (init or unlabelled or runner.given.keys() & {"time", "patience"}):
+        given = held.enter_context(runner.opened(given, resume))
+        if folds and (init or unlabelled or given.keys() & {"time", "patience"}):
             raise SettingsError(
                 "--folds cannot go with --init, --unlabelled, --time or --patience."
             )
-        earlier = load(init) if init else None
-        given = recipe.inherit(runner.given, earlier) if earlier else runner.given
+        given = recipe.inherit(given, earlier) if earlier else given
         recipe.check_given(given)
-        loader = Loader(source, given, earlier, monitor, extra)
+        loader = Loader(source, given, earlier, team, monitor, extra)
         gates.check_classes(loader.classes)
         known = earlier.model.classes if earlier and isinstance(earlier.model, Classifier) else []
         if dropped := sorted({*known} - {*loader.classes}):
             monitor.note(f"Dropping the classes of {init} that {data} lacks: {some_of(dropped)}.")
 
-        examples = loader.examples(store, threads, strict, has_folds=bool(folds))
+        examples = loader.examples(store, strict, has_folds=bool(folds))
         if gates and not (examples.validation or folds):
             raise SettingsError("A gate needs validation images or --folds.")
         features = Features(store, team, monitor)
@@ -112,12 +123,9 @@ def train(
 
         checkpoint, scores = fit.finish()
         judged, images = (folded.scores, examples.pool) if folded else (scores, examples.validation)
-        missed = (
-            gates.missed(judged, list(images.paths), images.groups, threads, monitor)
-            if judged
-            else []
-        )
-        path = destination.reject(checkpoint) if missed else destination.publish(checkpoint)
+        judge = partial(gates.missed, judged, images.paths.tolist(), images.groups)
+        missed = team.ranks.from_first(lambda: judge(team.threads, monitor))
+        path = runner.finish(checkpoint, is_accepted=not missed)
 
     return TrainResult(
         checkpoint=path,
@@ -135,7 +143,7 @@ def train(
 
 def _better_model(fit: Fit, scores: Scores | None) -> str | None:
     """Name a model that suits the data better, after a poor score on what look like photos."""
-    traits, model = fit.examples.train.traits(), fit.settings.model
+    traits, model = fit.examples.train.traits, fit.settings.model
     if not scores or scores.balanced_accuracy >= GOOD_SCORE or model in PRETRAINED:
         return None
     if np.median(traits["size"].min(axis=1)) >= PHOTO_SIDE:

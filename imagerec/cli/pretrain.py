@@ -7,7 +7,7 @@ import click
 
 import imagerec
 from imagerec.api import DEFAULT_GENERATOR
-from imagerec.cli import options
+from imagerec.cli import launcher, options
 from imagerec.cli.console import Console, emit
 from imagerec.cli.settings import setting_flags
 from imagerec.config import METHODS, settings_of
@@ -21,6 +21,7 @@ from imagerec.report.text import printable
 @options.config
 @setting_flags(*settings_of(*METHODS))
 @options.running
+@launcher.option
 @options.as_json
 def command(as_json: bool, **arguments: Any) -> None:
     """Learn from the images under FOLDER, without labels.

@@ -9,7 +9,7 @@ import click
 import imagerec
 from imagerec import extras
 from imagerec.api import DEFAULT_CHECKPOINT
-from imagerec.cli import options
+from imagerec.cli import launcher, options
 from imagerec.cli.console import GATE_MISSED, Console, emit, say
 from imagerec.cli.settings import setting_flags
 from imagerec.config import CLASSIFIERS, PRETRAINED, flag, settings_of
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 @click.option("--unlabelled", metavar="FOLDER", help="Also learn from these images.")
 @options.gates
 @options.running
+@launcher.option
 @options.as_json
 @click.pass_context
 def command(context: click.Context, /, as_json: bool, **arguments: Any) -> None:

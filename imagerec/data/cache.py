@@ -157,7 +157,8 @@ def scratch_table(
         raise ImagerecError(
             f"Cannot write {len(keys) * record.itemsize / 1e9:.1f} GB of decoded images to"
             f" {folder or tempfile.gettempdir()}: {error.strerror}."
-            " Name a larger disk with --cache-dir, or use a smaller --size."
+            f" Name a larger disk with {'--cache-dir' if folder else 'TMPDIR'}, or use a smaller"
+            " --size."
         ) from None
 
 

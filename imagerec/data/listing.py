@@ -4,11 +4,14 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from imagerec.backend import Array
 from imagerec.errors import ImagerecError, some_of
+from imagerec.ranks import Ranks
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -37,6 +40,21 @@ class Listing:
     @property
     def is_labelled(self) -> bool:
         return any(self.labels)
+
+    @cached_property
+    def names(self) -> list[bytes]:
+        """The paths, in a form that is the same wherever the folder is mounted."""
+        return [os.fsencode(path.removeprefix(self.folder).lstrip(os.sep)) for path in self.paths]
+
+    def digest(self) -> int:
+        return xxh3_64_intdigest(ascii((self.names, self.labels, self.columns)).encode())
+
+    def share(self, ranks: Ranks) -> Array:
+        """Return the places of this rank's files. New files move none, so caches stay valid."""
+        if ranks.count == 1:
+            return np.arange(len(self.paths))
+        owners = np.array([xxh3_64_intdigest(name) % ranks.count for name in self.names])
+        return np.flatnonzero(owners == ranks.number)
 
 
 class Source(ABC):

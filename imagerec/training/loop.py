@@ -68,7 +68,8 @@ class Trainer:
     """Runs the stages in turn, and starts afresh at a lower rate if the guard finds a fault.
 
     `safe_lr` is a rate known to suit the network. For a run with a time budget, set `deadline` to
-    the `time.monotonic()` at which it must end.
+    the `time.monotonic()` at which it must end. Each rank differentiates its own shards. All that
+    a decision rests on is exchanged first, so that the ranks never part ways.
     """
 
     def __init__(
@@ -83,8 +84,9 @@ class Trainer:
         self.network, self.stages, self.settings, self.team = network, stages, settings, team
         self._bounds = [0.0, *accumulate(stage.share for stage in stages[:-1]), 1.0]
         self.validation, self.safe_lr, self.deadline = validation, safe_lr, math.inf
-        self.shards = Shards(stages[0].objective.examples, settings.batch_size, settings.shard_size)
-        self._gradients = [xp.empty(network.size, xp.float32) for _ in range(self.shards.count)]
+        self.ranks = team.ranks
+        self.shards = Shards(stages[0].objective.examples, settings, self.ranks)
+        self._gradients = {shard: xp.empty(network.size, xp.float32) for shard in self.shards.own}
         self._step_seconds = 0.0
         self._begin(restarts=0, lr=settings.lr)
 
@@ -110,7 +112,7 @@ class Trainer:
 
     @property
     def is_finite(self) -> bool:
-        return bool(xp.isfinite(self.network.values).all())
+        return all(self.ranks.gather(bool(xp.isfinite(self.network.values).all())))
 
     def snapshot(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """Return the plain data and the arrays from which `restore` continues exactly."""
@@ -160,15 +162,16 @@ class Trainer:
             )
             return self.objective(batch[shard], epoch, run).astype(xp.float64) * run.share
 
-        loss = sum(self.team.map(differentiate, range(len(batch))))
-        reached = self._fraction_after_step(batch_size)
+        own_loss = sum(self.team.map(differentiate, self.shards.own))
+        answers = self.ranks.gather((own_loss, self._fraction_after_step(batch_size)))
+        loss, reached = sum(loss for loss, _ in answers), max(reached for _, reached in answers)
         start, end = self._bounds[attempt.stage : attempt.stage + 2]
         within = [(fraction - start) / (end - start) for fraction in (attempt.fraction, reached)]
         rate, step = (
             attempt.lr * rate_share(self.settings, *within),
             attempt.step - attempt.stage_start,
         )
-        self.optimizer.step(self._gradients, rate, step, self.team)
+        self.optimizer.step(self._all_gradients(), rate, step, self.team)
         if step == 0:  # Trained weights can start out worse than ignorant on new data.
             attempt.guard.ignorant = max(attempt.guard.ignorant, float(loss))
         attempt.step, attempt.fraction = attempt.step + 1, reached
@@ -177,6 +180,15 @@ class Trainer:
         self._step_seconds += max(1 / attempt.step, 0.05) * (
             time.monotonic() - started - self._step_seconds
         )
+
+    @xp.errstate(all="ignore")
+    def _all_gradients(self) -> list[Array]:
+        """Return gradients whose sum is the whole batch's."""
+        gradients = list(self._gradients.values())
+        if self.ranks.count > 1:
+            gradients = [sum(gradients, xp.zeros(self.network.size, xp.float32))]
+            self.ranks.add_up(gradients[0])
+        return gradients
 
     def _fraction_after_step(self, batch_size: int) -> float:
         attempt = self.attempt
@@ -197,14 +209,13 @@ class Trainer:
         attempt.recent_loss = 0.0
         fault = attempt.guard.fault(loss, self.is_finite, is_last)
         if not fault and is_last and attempt.lr >= WILD_RATE * self.safe_lr:
-            return self._fault_of_final_weights()
+            return self.ranks.from_first(self._fault_of_final_weights)
         return fault
 
     @xp.errstate(all="ignore")
     def _fault_of_final_weights(self) -> str | None:
         """No step has seen the last update, and a short run can die between two checks."""
-        count = self.objective.examples
-        if self.objective.beats_guessing(xp.arange(0, count, math.ceil(count / 128))):
+        if self.objective.beats_guessing(self.shards.probes):
             return None
         return "the network ended up no better than guessing"
 
@@ -230,7 +241,7 @@ class Trainer:
         is_due = attempt.fraction == 1 or int(attempt.fraction * VALIDATIONS) > attempt.validations
         attempt.validations += is_due
         if self.validation and (patience or is_due):
-            record |= self.validation.measure()
+            record |= self.ranks.gather(self.validation.measure())[0]  # CPUs may round differently.
         if is_due or attempt.epochs <= LONGEST_HISTORY:
             attempt.history.append(record)
         is_last_stage = attempt.stage == len(self.stages) - 1

@@ -1,19 +1,33 @@
-"""Which examples each shard of each batch holds, whatever the number of cores."""
+"""Which examples each shard of each batch holds, whatever the number of cores and ranks."""
 
 import math
 
 from imagerec.backend import Array, random_stream, xp
+from imagerec.config import Settings
+from imagerec.ranks import ALONE, Ranks
+
+PROBES = 128  # At most.
 
 
 class Shards:
     """Deals the examples out to the shards once; each shard shuffles its own every epoch."""
 
-    def __init__(self, examples: int, batch_size: int, shard_size: int) -> None:
-        self.steps_per_epoch = math.ceil(examples / batch_size)
-        self.count = math.ceil(examples // self.steps_per_epoch / shard_size)
+    def __init__(self, examples: int, settings: Settings, ranks: Ranks = ALONE) -> None:
+        self.steps_per_epoch = math.ceil(examples / settings.batch_size)
+        self.count = math.ceil(examples // self.steps_per_epoch / settings.shard_size)
+        self.own = range(ranks.number, self.count, ranks.count)  # The shards of this rank.
+        # The examples on which the first rank tests suspect weights.
+        self.probes = xp.arange(0, examples * ranks.is_first, math.ceil(examples / PROBES))
         self._partitions = [xp.arange(shard, examples, self.count) for shard in range(self.count)]
         self._shuffled_for: tuple[int, ...] = ()
         self._shuffled: list[Array] = []
+
+    def needed(self) -> Array:
+        """Return the examples that this rank must hold."""
+        is_needed = xp.zeros(sum(map(len, self._partitions)), bool)
+        for examples in (self.probes, *(self._partitions[shard] for shard in self.own)):
+            is_needed[examples] = True
+        return xp.flatnonzero(is_needed)
 
     def batch(self, key: tuple[int, ...], step: int) -> list[Array]:
         """Return each shard's examples. Batches are evened out, so the last is not tiny."""

@@ -1,0 +1,29 @@
+"""The ranks and threads that do a training job, and the monitor that speaks for them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from imagerec.api.monitor import Monitor
+from imagerec.machine import Team
+from imagerec.ranks import Ranks
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+
+class _Silent(Monitor):
+    def note(self, message: str) -> None:
+        pass
+
+    def epoch(self, record: dict[str, float]) -> None:
+        pass
+
+
+@contextmanager
+def assembled(
+    comm: "Intracomm | None", threads: int | None, monitor: Monitor | None
+) -> Iterator[tuple[Team, Monitor]]:
+    """An exception inside the block, on any rank, is raised on all of them."""
+    with Ranks(comm) as ranks, Team(threads, ranks) as team:
+        yield team, (monitor or Monitor()) if ranks.is_first else _Silent()

@@ -1,0 +1,52 @@
+"""Joins the other ranks when an MPI launcher started the command."""
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from imagerec import extras
+from imagerec.errors import ImagerecError
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+# Of MPICH, Intel MPI and MS-MPI; Open MPI; MVAPICH; and srun. Slurm's comes last, because mpiexec
+# may use srun to start one helper on each node.
+_RANK_COUNTS = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_OTHER_SIGNS = ("PMIX_RANK", "PMI_RANK", "PMI_ID")  # Of launchers that give no count.
+
+
+def _join(_: click.Context, __: click.Parameter, stays_alone: bool) -> "Intracomm | None":
+    """Return the launcher's communicator, and silence every rank but the first."""
+    count = next(filter(None, map(os.environ.get, _RANK_COUNTS)), None)
+    if stays_alone or count == "1" or not (count or os.environ.keys() & _OTHER_SIGNS):
+        return None
+    extras.require("mpi", "Running under an MPI launcher")
+    try:
+        from mpi4py.MPI import COMM_WORLD
+    except (ImportError, RuntimeError) as error:
+        raise ImagerecError(
+            f"mpi4py cannot start ({str(error).splitlines()[0]}). Load the MPI library of your"
+            " launcher, or install one: pip install mpich"
+        ) from None
+    if count and COMM_WORLD.size == 1:
+        raise ImagerecError(
+            f"The launcher started {count} ranks, but they cannot find each other. Use the mpiexec"
+            " of the MPI library that mpi4py loads, or srun with --mpi=pmi2 or --mpi=pmix."
+            " For separate runs, pass --no-mpi."
+        )
+    if COMM_WORLD.rank:
+        sys.stdout = sys.stderr = open(os.devnull, "w", errors="replace")  # noqa: SIM115
+    return COMM_WORLD
+
+
+option = click.option(
+    "--no-mpi",
+    "comm",
+    is_flag=True,
+    is_eager=True,  # So that only one rank complains of the other options.
+    callback=_join,
+    help="Run alone, even under mpiexec or srun.",
+)
