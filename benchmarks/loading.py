@@ -9,7 +9,7 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 import psutil
-from measure import HERE, IMAGEREC, best_seconds, imagerec, judge, main, run
+from measure import HERE, PYTHON, best_seconds, imagerec, judge, main, run
 from PIL import Image
 
 from imagerec.data.decode import decode
@@ -19,7 +19,7 @@ from imagerec.data.preprocessing import Preprocessing
 def start_up(_):
     imagerec("train", HERE.parent / "data")
     image = next((HERE.parent / "data/test").glob("*/*.png"))
-    imports = IMAGEREC.with_name("python"), "-c", "import numpy, click, PIL.Image"
+    imports = PYTHON, "-c", "import numpy, click, PIL.Image"
     pairs = [(imagerec("predict", image).seconds, run(*imports).seconds) for _ in range(40)]
     ours, floor = map(statistics.median, zip(*pairs, strict=True))
     judge("predict on one image, ms", 1000 * ours)

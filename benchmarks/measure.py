@@ -14,6 +14,7 @@ from typing import NamedTuple
 HERE = Path(__file__).resolve().parent
 
 IMAGEREC = Path(os.environ.get("IMAGEREC", Path(sys.executable).with_name("imagerec"))).absolute()
+PYTHON = IMAGEREC.with_name("python")
 _missed = []
 
 
@@ -67,16 +68,16 @@ def judge(name, value, at_least=None, at_most=None):
     print(line, flush=True)
 
 
-def main(description, benchmarks):
+def main(description, benchmarks, needs_data=True):
     """Call each named function with the data folder, in an empty folder with an empty cache."""
     if pinned := [name for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE") if name in os.environ]:
         sys.exit(f"Unset {' and '.join(pinned)}, which pin OpenBLAS to an older kernel.")
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("names", nargs="*", help=", ".join(benchmarks))
-    parser.add_argument("--data", type=Path, required=True, help="see docs/benchmarks.md")
+    parser.add_argument("--data", type=Path, required=needs_data, help="see docs/benchmarks.md")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep each model")
     arguments = parser.parse_args()
-    data, keep = arguments.data.resolve(), arguments.keep and arguments.keep.resolve()
+    data, keep = (path and path.resolve() for path in (arguments.data, arguments.keep))
     os.environ.setdefault("HF_HOME", str(Path.home() / ".cache/huggingface"))
     for name in arguments.names or benchmarks:
         with tempfile.TemporaryDirectory() as folder:

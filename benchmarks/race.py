@@ -1,44 +1,78 @@
-"""Race imagerec against the peers: image folder in, test accuracy out, whole process.
+"""Race imagerec against the peers, whole process. Needs torch, jax and optax.
 
-Sides alternate, and each counts its median time. imagerec's time is `train` without the cache,
-plus `evaluate`. Needs torch, jax and optax.
+Sides alternate, and each counts its median time. From folder to test accuracy, imagerec's time is
+`train` without the cache, plus `evaluate`.
 """
 
 import statistics
 import sys
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from measure import HERE, imagerec, judge, main, run
 
 RUNS = 3
 HAS_BF16 = any(flag in Path("/proc/cpuinfo").read_text() for flag in ("avx512_bf16", "amx_bf16"))
-# Accuracy to reach, speed ratio to reach, imagerec's options, peers at the epochs that reach it.
+
+
+class Race(NamedTuple):
+    accuracy: float
+    ratio: float
+    options: str
+    peers: list[str]  # For peer.py, at the epochs that reach the accuracy.
+    twin: str  # For torch_twin.py.
+
+
 RACES = {
-    "fashion-mlp": (0.90, 2.5, "", ["jax-mlp --epochs 7", "torch-mlp --epochs 8 --bf16"]),
-    "mnist-mlp": (0.985, 2, "", ["jax-mlp --epochs 3", "torch-mlp --epochs 5 --bf16"]),
-    "fashion-cnn": (0.925, 2, "--model cnn --epochs 3", ["torch-cnn --epochs 3 --bf16"]),
-    "cifar10-cnn": (
-        0.825,
+    "fashion-mlp": Race(
+        0.90,
+        3,
+        "",
+        ["jax-mlp --epochs 7", "torch-mlp --epochs 8 --bf16"],
+        "train-mlp --epochs 6 --bf16",
+    ),
+    "mnist-mlp": Race(
+        0.985,
+        2.5,
+        "",
+        ["jax-mlp --epochs 3", "torch-mlp --epochs 5 --bf16"],
+        "train-mlp --epochs 6 --bf16",
+    ),
+    "fashion-cnn": Race(
+        0.925,
         2,
+        "--model cnn --epochs 3",
+        ["torch-cnn --epochs 3 --bf16"],
+        "train-cnn --epochs 3 --bf16",
+    ),
+    "cifar10-cnn": Race(
+        0.825,
+        2.5,
         "--model cnn --flip --epochs 3",
         ["torch-cnn --epochs 5 --flip --bf16"],
+        "train-cnn --epochs 3 --flip --bf16",
     ),
 }
 
 
+def peer(script, options, *arguments):
+    words = [word for word in options.split() if HAS_BF16 or word != "--bf16"]
+    return run(sys.executable, HERE / script, *words, *arguments)
+
+
 def race(name, data):
-    accuracy, ratio, options, peers = RACES[name]
+    accuracy, ratio, options, peers, twin = RACES[name]
     folder = data / name.partition("-")[0]
-    peers = [peer if HAS_BF16 else peer.replace(" --bf16", "") for peer in peers]
-    results = {side: [] for side in ("imagerec", *peers)}
+    scripts = dict.fromkeys(peers, "peer.py") | {twin: "torch_twin.py"}
+    results = {side: [] for side in ("imagerec", *scripts)}
     for seed in range(RUNS):
         trained = imagerec("train", folder, "--no-cache", "--seed", seed, *options.split())
         scored = imagerec("evaluate", folder / "test", "--json")
         results["imagerec"].append((trained.seconds + scored.seconds, scored.json["accuracy"]))
-        for peer in peers:
-            done = run(sys.executable, HERE / "peer.py", *peer.split(), folder, "--seed", seed)
-            results[peer].append((done.seconds, float(done.output)))
+        for side, script in scripts.items():
+            done = peer(script, side, folder, "--seed", seed)
+            results[side].append((done.seconds, float(done.output)))
 
     medians = {}
     for side, runs in results.items():
@@ -47,9 +81,37 @@ def race(name, data):
         judge(f"{name}: {side}, seconds", medians[side])
         floor = accuracy if side == "imagerec" else None
         judge(f"{name}: {side}, accuracy", statistics.mean(accuracies), at_least=floor)
-    fastest = min(medians[peer] for peer in peers)
+    fastest = min(medians[side] for side in peers)
     judge(f"{name}: times faster than the fastest peer", fastest / medians["imagerec"], ratio)
+    judge(f"{name}: times faster than PyTorch with our recipe", medians[twin] / medians["imagerec"])
+
+
+def predict(name, model, data):
+    """Label the training folder, against a DataLoader script with the same weights."""
+    folder = data / name / "train"
+    imagerec("train", folder, "--model", model, "--epochs", 1)
+    script = partial(peer, "torch_twin.py")
+    sides = {
+        "imagerec": lambda: imagerec("predict", folder),
+        "float32": lambda: script("predict", folder, "--checkpoint", "model.npz"),
+        "bf16": lambda: script("predict --bf16", folder, "--checkpoint", "model.npz"),
+    }
+    rounds = [{side: go() for side, go in sides.items()} for _ in range(RUNS)]
+    medians = {side: statistics.median(one[side].seconds for one in rounds) for side in sides}
+    ours, theirs = (
+        {line.rpartition("\t")[0] for line in rounds[0][side].output.splitlines()}
+        for side in ("imagerec", "float32")
+    )
+    title = f"predict {name}, {model}"
+    judge(f"{title}: share of labels that agree", len(ours & theirs) / len(ours), at_least=0.999)
+    for side, seconds in medians.items():
+        judge(f"{title}: {side}, seconds", seconds)
+    ours = medians.pop("imagerec")
+    judge(f"{title}: times faster than the faster", min(medians.values()) / ours, at_least=2)
 
 
 if __name__ == "__main__":
-    main(__doc__, {name: partial(race, name) for name in RACES})
+    races = {name: partial(race, name) for name in RACES}
+    for model in ("mlp", "cnn"):
+        races[f"predict-{model}"] = partial(predict, "fashion", model)
+    main(__doc__, races)
