@@ -208,7 +208,7 @@ class Settings:
     optimizer: str = setting(
         "adamw",
         choice("adamw", "sgd", "muon"),
-        "The update rule. Muon takes the filters and leaves the rest to AdamW.",
+        "The update rule. Muon takes the filters, or an MLP's hidden layers, and AdamW the rest.",
         adapts=True,
     )
     lr: float = setting(0.01, POSITIVE, "Peak learning rate.", adapts=True)

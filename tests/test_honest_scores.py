@@ -141,6 +141,12 @@ def test_folds_keep_groups_whole_and_spread_each_class(images):
     assert all(len(set(folds[groups == group])) == 1 for group in groups)
     folds = assign_folds(hashes, labels, 3)
     assert all(np.ptp(np.bincount(folds[labels == one], minlength=3)) <= 1 for one in labels)
+    assert np.ptp(np.bincount(folds, minlength=3)) <= 1
+
+
+def test_single_images_fill_the_folds_that_groups_left_emptier():
+    ranks = np.array([7, 7, 7, 7, 8, 8, 1, 2, 3, 4, 5, 6], "u8")
+    assert np.bincount(assign_folds(ranks, np.zeros(12, int), 3)).tolist() == [4, 4, 4]
 
 
 def test_cross_validation_is_not_fooled_by_shots_of_one_specimen():

@@ -55,6 +55,14 @@ def test_resuming_ends_with_the_same_file(project, more):
     assert not Path("model.resume.npz").exists()
 
 
+def test_resuming_keeps_the_defaults_that_the_run_started_with(project, monkeypatch):
+    imagerec.train("data", "whole.npz", **SETTINGS)
+    interrupt(**SETTINGS)
+    monkeypatch.setattr("imagerec.models.mlp._suits_muon", lambda *_: False)
+    imagerec.train("data", resume=True)
+    assert Path("model.npz").read_bytes() == Path("whole.npz").read_bytes()
+
+
 def test_resuming_refuses_changes_by_name(project):
     interrupt(**SETTINGS)
     with pytest.raises(ImagerecError, match="--epochs was 6, not 7"):
@@ -110,8 +118,8 @@ def test_an_out_that_is_busy_or_unwritable_fails_first(project):
 
 
 def test_a_missed_gate_keeps_both_models(project, run):
-    before = weights()
-    run("train", "data", "--epochs", 1, "--lr", "1e-9", "--min-accuracy", 0.99, status=3)
+    before, useless = weights(), ["--epochs", 1, "--lr", "1e-9", "--optimizer", "muon"]
+    run("train", "data", *useless, "--min-accuracy", 0.99, status=3)
     assert (weights() == before).all()
     assert (weights("model.rejected.npz") != before).any()
     run("train", "data", "--seed", 1, "--min-accuracy", 0.99)

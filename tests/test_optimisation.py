@@ -13,7 +13,7 @@ from imagerec.nn.activations import Tanh
 from imagerec.nn.dense import Dense
 from imagerec.nn.layer import Run
 from imagerec.nn.losses import cross_entropy
-from imagerec.nn.optimizers import AdamW, Muon, RunningMean, Sgd, orthogonalise
+from imagerec.nn.optimizers import AdamW, FilterMuon, Muon, RunningMean, Sgd, orthogonalise
 from imagerec.training.calibration import fit_temperature
 from imagerec.training.guard import Guard
 from imagerec.training.objectives import Classification, Consistency
@@ -73,9 +73,16 @@ def test_orthogonalise_applies_its_polynomial_to_the_singular_values(random, sha
     assert_allclose(orthogonalise(matrix), left * values @ right, atol=1e-9)
 
 
-def test_muon_normalises_then_steps(random):
+def test_muon_decays_then_steps(random):
     start, gradient = random.normal(size=(2, 9, 4))
-    muon = Muon(start.copy(), np.zeros((1, 36)), 0.7, 0.0)
+    muon = Muon(start.copy(), np.zeros((1, 36)), 0.7, 3.0)
+    muon.update(gradient.flatten(), 0.01, 0)
+    assert_allclose(muon.values, 0.97 * start - 0.1 * orthogonalise(gradient))
+
+
+def test_muon_normalises_filters_then_steps(random):
+    start, gradient = random.normal(size=(2, 9, 4))
+    muon = FilterMuon(start.copy(), np.zeros((1, 36)), 0.7, 0.0)
     muon.update(gradient.flatten(), 0.01, 0)
     assert_allclose(muon.values, 2 * start / np.linalg.norm(start) - 0.1 * orthogonalise(gradient))
 

@@ -141,9 +141,9 @@ def test_unlabelled_images_help_with_ten_labels_a_class():
         Path("few", folder.name).mkdir(parents=True)
         for file in sorted(folder.iterdir())[:10]:
             shutil.copy(file, Path("few", folder.name))
-    accuracies = []
+    accuracies, alike = [], {"optimizer": "adamw", "epochs": 40, "shift": 0, "zoom": 0}
     for unlabelled in (None, sample):
-        imagerec.train("few", unlabelled=unlabelled, val_fraction=0, epochs=40, shift=0, zoom=0)
+        imagerec.train("few", unlabelled=unlabelled, val_fraction=0, **alike)
         accuracies.append(imagerec.evaluate(sample).accuracy)
     assert accuracies[1] > accuracies[0]
 

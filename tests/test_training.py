@@ -122,7 +122,7 @@ def test_init_keeps_old_classes_by_name_and_adds_new_ones(project):
         ({"pca": 0, "whiten": 1}, "--whiten would have no effect"),
         ({"pca": 999}, "more than the 144 values"),
         ({"width": 8}, "--width would have no effect"),
-        ({"optimizer": "muon"}, "for convolutions"),
+        ({"optimizer": "muon", "hidden": []}, "for convolutions"),
         ({"val_fraction": 0, "patience": 2}, "needs validation images"),
         ({"val_fraction": 0, "min_accuracy": 0.5}, "needs validation images"),
         ({"min_accuracy": 90}, "from 0 to 1"),
@@ -133,6 +133,23 @@ def test_init_keeps_old_classes_by_name_and_adds_new_ones(project):
 def test_a_given_value_is_used_or_refused(project, settings, message):
     with pytest.raises(SettingsError, match=message):
         imagerec.train("data", **settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "optimizer"),
+    [
+        ({}, "muon"),
+        ({"lr": 0.01, "hidden": [300]}, "muon"),
+        ({"lr": 0.001}, "adamw"),
+        ({"hidden": [512, 256]}, "adamw"),
+        ({"hidden": []}, "adamw"),
+        ({"pca": 0}, "adamw"),
+        ({"batch_size": 16}, "adamw"),
+    ],
+)
+def test_the_mlp_takes_muon_only_where_it_pays(project, settings, optimizer):
+    imagerec.train("data", epochs=1, **settings)
+    assert imagerec.inspect().settings["optimizer"] == optimizer
 
 
 def test_a_network_too_large_for_memory_is_refused(project):

@@ -11,7 +11,7 @@ from imagerec.api.inputs import Features, Feed, PixelFeed, has_compact_stem
 from imagerec.api.session import Session
 from imagerec.backend import Array
 from imagerec.checkpoint import Checkpoint
-from imagerec.config import PRETRAINED
+from imagerec.config import PRETRAINED, Settings
 from imagerec.data.augment import Augmentation
 from imagerec.data.dataset import Dataset
 from imagerec.models.classifier import Classifier
@@ -31,15 +31,16 @@ class Fit(Session):
         given: dict[str, Any],
         features: Features,
         earlier: Checkpoint | None = None,
+        resumed: Settings | None = None,
     ) -> None:
-        super().__init__(examples, given, features.team, features.monitor, earlier)
+        super().__init__(examples, given, features.team, features.monitor, earlier, resumed)
         self.features = features
         self.classifier = Classifier(self.network, examples.classes, self.settings.flip)
         self._has_frozen_backbone = (
             self.settings.model in PRETRAINED and not self.settings.fine_tune
         )
         if self._has_frozen_backbone:
-            self._tune_head()
+            self._tune_head(chooses_decay=not resumed and "weight_decay" not in given)
         stages, validation = [Stage(self._objective())], None
         self._val_logits: Array | None = None  # From the latest validation.
         if examples.validation:
@@ -63,11 +64,11 @@ class Fit(Session):
             scores = Scores.of(examples.classes, examples.validation.labels, self.calibrate())
         return self._checkpoint(self.classifier, _record(scores) if scores else {}), scores
 
-    def _tune_head(self) -> None:
+    def _tune_head(self, chooses_decay: bool) -> None:
         feed = self._plain_feed(self.examples.train)
         if not self.earlier:
             standardise_features(feed)
-        if "weight_decay" not in self.given:
+        if chooses_decay:
             decay = choose_decay(feed, self.settings, self.team)
             self.settings = replace(self.settings, weight_decay=decay)
 

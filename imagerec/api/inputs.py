@@ -9,7 +9,7 @@ import numpy as np
 from xxhash import xxh3_64
 
 from imagerec.api.monitor import Monitor
-from imagerec.backend import Array, Random
+from imagerec.backend import Array
 from imagerec.checkpoint import Checkpoint
 from imagerec.config import Settings
 from imagerec.data.augment import Augmentation
@@ -19,7 +19,7 @@ from imagerec.machine import Team
 from imagerec.models.classifier import Classifier
 from imagerec.models.model import Model, mean_output
 from imagerec.nn.description import describe
-from imagerec.nn.layer import Layer
+from imagerec.nn.layer import Layer, Run
 from imagerec.nn.layout import Flatten
 from imagerec.nn.parameters import Parameter
 from imagerec.training.objectives import Classification
@@ -32,7 +32,7 @@ class Feed(ABC):
     images: Dataset
 
     @abstractmethod
-    def batch(self, examples: Array, epoch: int, random: Random) -> Array:
+    def batch(self, examples: Array, epoch: int, run: Run) -> Array:
         """Return inputs for training."""
 
     @abstractmethod
@@ -60,8 +60,8 @@ class Feed(ABC):
 class PixelFeed(Feed):
     augment: Augmentation
 
-    def batch(self, examples: Array, epoch: int, random: Random) -> Array:
-        return self.augment(self.images.pixels(examples), examples + epoch, random)
+    def batch(self, examples: Array, epoch: int, run: Run) -> Array:
+        return self.augment(self.images.pixels(examples), examples + epoch, run.random)
 
     def views(self, examples: Array) -> list[Array]:
         return self.classifier.sides(self.images.pixels(examples))
@@ -71,7 +71,7 @@ class PixelFeed(Feed):
 class FeatureFeed(Feed):
     """The images' records hold (sides, features) in place of pixels."""
 
-    def batch(self, examples: Array, epoch: int, random: Random) -> Array:
+    def batch(self, examples: Array, epoch: int, run: Run) -> Array:
         features = self.images.records["features"]
         chosen: Array = features[self.images.rows[examples], (examples + epoch) % features.shape[1]]
         return chosen

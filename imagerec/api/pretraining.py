@@ -16,14 +16,15 @@ from imagerec.api.monitor import Monitor
 from imagerec.api.outputs import refuse_inside
 from imagerec.api.running import Runner
 from imagerec.api.session import Session
-from imagerec.backend import Array, Random, xp
+from imagerec.backend import Array, xp
 from imagerec.checkpoint import Checkpoint
-from imagerec.config import METHODS
+from imagerec.config import METHODS, Settings
 from imagerec.data.sources import Unlabelled
 from imagerec.errors import SettingsError
 from imagerec.machine import Team
 from imagerec.models.generator import Generator
 from imagerec.nn.generative.base import squared_error
+from imagerec.nn.layer import Run
 from imagerec.training.loop import Record, Stage, Validation
 from imagerec.training.objectives import Unsupervised
 
@@ -74,7 +75,7 @@ def pretrain(
         recipe.check_given(given, method)
         loader = Loader(source, given, None, team, monitor)
         examples = loader.examples(store, strict, has_folds=False)
-        runner.run(session := _Pretraining(examples, given, team, monitor))
+        runner.run(session := _Pretraining(examples, given, team, monitor, runner.resumed))
         path = runner.finish(checkpoint := session.finish())
 
     return PretrainResult(
@@ -89,8 +90,15 @@ def pretrain(
 
 
 class _Pretraining(Session):
-    def __init__(self, examples: Examples, given: dict[str, Any], team: Team, monitor: Monitor):
-        super().__init__(examples, given, team, monitor)
+    def __init__(
+        self,
+        examples: Examples,
+        given: dict[str, Any],
+        team: Team,
+        monitor: Monitor,
+        resumed: Settings | None,
+    ) -> None:
+        super().__init__(examples, given, team, monitor, resumed=resumed)
         self.generator = Generator(self.network)
         self._train = examples.train.fetched(self._needed(len(examples.train)))
         stages = [
@@ -107,9 +115,9 @@ class _Pretraining(Session):
         scores = self._validate() if self.examples.validation else {}
         return self._checkpoint(self.generator, scores)
 
-    def _batch(self, examples: Array, epoch: int, random: Random) -> Array:
+    def _batch(self, examples: Array, epoch: int, run: Run) -> Array:
         images = self._train.pixels(examples)
-        return self.generator.rows(self.augment(images, examples + epoch, random))
+        return self.generator.rows(self.augment(images, examples + epoch, run.random))
 
     def _validate(self) -> Record:
         generator, validation = self.generator, self.examples.validation

@@ -24,6 +24,7 @@ from imagerec.models.classifier import Classifier
 from imagerec.models.family import Design, Task
 from imagerec.models.transfer import continuation, fine_tuning_defaults, on_top_of
 from imagerec.nn.network import Network
+from imagerec.training.optimizer import muon_matrices
 
 # What trained weights settle for good.
 INHERITED = [
@@ -81,10 +82,11 @@ def resolve(given: dict[str, Any], task: Task, earlier: Checkpoint | None) -> Se
     family, fixed = family_of(Settings(**given).kind), _fixed_by(earlier) if earlier else {}
     # The defaults depend on these two, so they count as given even when they are inherited.
     known = given | {name: fixed[name] for name in ("fine_tune", "pca") if name in fixed}
-    defaults = family.defaults(task, known)
+    refines = earlier and not isinstance(earlier.model, Classifier)
+    defaults = family.defaults(task, {"optimizer": "adamw"} | known if refines else known)
     if task.unlabelled:
         defaults |= family.defaults_with_unlabelled(task, known)
-    if earlier and not isinstance(earlier.model, Classifier):
+    if refines:
         gentle = fine_tuning_defaults(task, given)
         defaults |= (
             {name: gentle[name] for name in ("lr", "weight_decay")} if task.unlabelled else gentle
@@ -107,8 +109,11 @@ def plan_network(
     except ValueError as error:
         size = f"{task.shape[1]}×{task.shape[0]}"
         raise ImagerecError(f"The network cannot be built for {size} images: {error}.") from None
-    if settings.optimizer == "muon" and not any(len(one.shape) == 4 for one in network.trained):
-        raise SettingsError("--optimizer muon is for convolutions, and this network trains none.")
+    if settings.optimizer == "muon" and not muon_matrices(network):
+        raise SettingsError(
+            "--optimizer muon is for convolutions and an MLP's hidden layers, and this network"
+            " trains none."
+        )
 
     batch_size = min(settings.batch_size, task.images + task.unlabelled) // ranks
     shards = math.ceil(batch_size / settings.shard_size)

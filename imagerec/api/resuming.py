@@ -11,7 +11,7 @@ from imagerec.api.inputs import weights_of
 from imagerec.api.session import Session
 from imagerec.archive import damaged, read_archive, write_archive
 from imagerec.backend import Array
-from imagerec.config import flag, overlay, read_settings
+from imagerec.config import DECLARED, Settings, flag, overlay, read_settings
 from imagerec.data.dataset import Dataset
 from imagerec.errors import ImagerecError, counted, some_of
 
@@ -40,6 +40,18 @@ class Unfinished:
             raise damaged(path, error) from None
         return Unfinished(path, given, conditions, seconds, identity, attempt, arrays)
 
+    @property
+    def settings(self) -> Settings:
+        """The given settings, with the defaults that the run chose."""
+        stored = self.identity["settings"].items()
+        return Settings(
+            **{
+                name: DECLARED[name].metadata["kind"].read(value)
+                for name, value in stored
+                if value is not None
+            }
+        )
+
     def settings_for(self, given: dict[str, Any], conditions: list[str]) -> dict[str, Any]:
         """The run's own settings apply. The user may repeat them, but need not."""
         if dropped := [flag(name) for name in self.conditions if name not in conditions]:
@@ -65,7 +77,6 @@ class Unfinished:
             raise self._refusal("it started from other weights", "Give the same --init")
         if identity["preprocessing"] != self.identity["preprocessing"]:
             raise self._refusal("the images are now read another way", "Restore the data")
-        self._refuse_changed_settings(identity["settings"])
         session.trainer.restore(self.attempt, self.arrays)
 
     def _refuse_changed_settings(self, settings: dict[str, Any]) -> None:

@@ -15,6 +15,7 @@ from imagerec.api.monitor import Monitor
 from imagerec.api.resuming import Unfinished, write_unfinished
 from imagerec.api.session import Session
 from imagerec.checkpoint import Checkpoint
+from imagerec.config import Settings
 from imagerec.errors import ImagerecError, counted
 from imagerec.ranks import Ranks
 
@@ -44,6 +45,10 @@ class Runner:
                 given = self.unfinished.settings_for(given, self.conditions)
                 self.started -= self.unfinished.seconds
             yield given
+
+    @property
+    def resumed(self) -> Settings | None:
+        return self.unfinished.settings if self.unfinished else None
 
     def run(self, session: Session) -> None:
         """Train to the end, saving the state now and then, and when asked to stop."""

@@ -13,6 +13,7 @@ from imagerec.api.examples import Examples
 from imagerec.api.monitor import Monitor
 from imagerec.backend import Array, random_stream
 from imagerec.checkpoint import Checkpoint
+from imagerec.config import Settings
 from imagerec.data.augment import Augmentation
 from imagerec.errors import SettingsError
 from imagerec.machine import Team
@@ -34,10 +35,12 @@ class Session:
         team: Team,
         monitor: Monitor,
         earlier: Checkpoint | None = None,
+        resumed: Settings | None = None,
     ) -> None:
+        """A `resumed` run keeps its settings, even if the defaults have changed since."""
         self.examples, self.given, self.earlier = examples, given, earlier
         self.team, self.monitor = team, monitor
-        self.settings = settings = recipe.resolve(given, examples.task, earlier)
+        self.settings = settings = resumed or recipe.resolve(given, examples.task, earlier)
         if settings.patience and not examples.validation:
             raise SettingsError("--patience needs validation images, and there are none.")
         self.augment = Augmentation(

@@ -119,7 +119,7 @@ def train(
             raise SettingsError("A gate needs validation images or --folds.")
         features = Features(store, team, monitor)
         folded = cross_validate(examples, given, features, folds) if folds else None
-        runner.run(fit := Fit(examples, given, features, earlier))
+        runner.run(fit := Fit(examples, given, features, earlier, runner.resumed))
 
         checkpoint, scores = fit.finish()
         judged, images = (folded.scores, examples.pool) if folded else (scores, examples.validation)

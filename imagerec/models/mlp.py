@@ -1,6 +1,7 @@
 """The multilayer perceptron, on flattened pixels or their principal components."""
 
 import math
+from itertools import pairwise
 from typing import Any
 
 from imagerec.backend import Array, Random
@@ -42,23 +43,32 @@ class Mlp(Family):
             refuse_unused(given, ["whiten"], "--pca is 0")
         if given.get("hidden") == ():
             refuse_unused(given, ["activation"], "there are no hidden layers")
-        batch_size = given.get("batch_size", power_of_two(task.images / 24, 32, 1024))
-        is_sgd, is_small = given.get("optimizer") == "sgd", task.images < 20_000
-        return {
-            "hidden": (512, 128),
+        is_small = task.images < 20_000
+        optimizer = given.get("optimizer", "muon" if _suits_muon(pca or pixels, given) else "adamw")
+        if optimizer == "muon":
+            usual_batch, epochs = 5 * math.sqrt(task.images), 4 * (60_000 / task.images) ** 0.4
+            steps = {"lr": 0.02, "weight_decay": 1.0, "momentum": 0.8, "warmup": 0.04}
+        else:
+            usual_batch, epochs = task.images / 24, 6 * (60_000 / task.images) ** 0.35
+            adamw = {"lr": 0.003 if not pca else 0.01 if is_small else 0.02, "weight_decay": 0.3}
+            steps = {"lr": 0.1, "weight_decay": 0.005} if optimizer == "sgd" else adamw
+            steps |= {"momentum": 0.9, "warmup": 0.15}
+        batch_size = given.get("batch_size", power_of_two(usual_batch, 32, 1024))
+        can_narrow = optimizer == "muon" and len(task.classes) <= 16
+        return steps | {
+            "optimizer": optimizer,
+            "hidden": (512, 64 if can_narrow else 128),
             "pca": pca,
             "whiten": 0.0 if is_small else 0.3,  # The minor components of few images are noise.
             "dropout": 0.2 if is_small and given.get("hidden") != () else 0.0,
             "batch_size": batch_size,
             "shard_size": max(256, min(512, batch_size // 2)),
-            "epochs": epochs_for(given, 6 * (60_000 / task.images) ** 0.35, 3, 100),
-            "lr": 0.1 if is_sgd else 0.003 if not pca else 0.01 if is_small else 0.02,
-            "weight_decay": 0.005 if is_sgd else 0.3,
+            "epochs": epochs_for(given, epochs, 2 if optimizer == "muon" else 3, 100),
         }
 
     def defaults_with_unlabelled(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
         images = max(task.images, task.unlabelled)
-        usual = self.defaults(task._replace(images=images), given)
+        usual = self.defaults(task._replace(images=images), {"optimizer": "adamw"} | given)
         epochs = epochs_for(given, 40 * (60_000 / images) ** 0.5, 5, 300)
         batch_size = given.get("batch_size", power_of_two(images / 24, 32, 512))
         sizes = {"epochs": epochs, "batch_size": batch_size, "shard_size": 256}
@@ -82,3 +92,12 @@ class Mlp(Family):
                 components.weight.value, components.bias.value = fit
 
         return Design([*layers, Dense(len(task.classes))], prepare)
+
+
+def _suits_muon(inputs: int, given: dict[str, Any]) -> bool:
+    """Muon needs fewer steps, but each costs the cube of a matrix's shorter side.
+
+    At a low rate its steps, which have a fixed length, get less far than AdamW's.
+    """
+    side = max(map(min, pairwise((inputs, *given.get("hidden", (512, 128))))), default=0)
+    return 0 < side <= 128 and given.get("batch_size", 128) >= 128 and given.get("lr", 1) >= 0.005

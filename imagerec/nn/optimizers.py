@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from functools import reduce
 
 from imagerec.backend import Array, xp
 
@@ -67,18 +68,22 @@ class AdamW(Rule):
 
 
 class Muon(Rule):
-    """Momentum, orthogonalised, on filters that are held at unit length (Jordan et al., 2024).
-
-    `values` is a (fan-in, outputs) matrix. Holding its norm takes the place of weight decay.
-    """
+    """Momentum, orthogonalised, on a (fan-in, outputs) matrix (Jordan et al., 2024)."""
 
     rate_factor = 10  # So that one learning rate suits both this rule and AdamW.
 
     def update(self, gradient: Array, rate: float, step: int) -> None:
         direction = orthogonalise(self._look_ahead(gradient).reshape(self.values.shape))
         direction *= self.rate_factor * rate
-        self.values *= math.sqrt(self.values.shape[1]) / xp.linalg.norm(self.values)
+        self._shrink(rate)
         self.values -= direction
+
+
+class FilterMuon(Muon):
+    """Muon on filters, which in place of weight decay are held at a mean length of 1."""
+
+    def _shrink(self, rate: float) -> None:
+        self.values *= math.sqrt(self.values.shape[1]) / xp.linalg.norm(self.values)
 
 
 class RunningMean(Rule):
@@ -100,17 +105,16 @@ def orthogonalise(matrix: Array, steps: int = 3) -> Array:
 
     The steps run on the small Gram matrix A, so that only two products involve X itself.
     """
-    if matrix.shape[0] < matrix.shape[1]:
-        return orthogonalise(matrix.T, steps).T
-    gram = matrix.T @ matrix
+    is_wide = matrix.shape[0] < matrix.shape[1]
+    gram = matrix @ matrix.T if is_wide else matrix.T @ matrix
     squared_norm = xp.trace(gram) + 1e-20
     gram /= squared_norm
     identity = xp.eye(len(gram), dtype=gram.dtype)
-    combined = identity / xp.sqrt(squared_norm)
+    factors = []
     for step in range(steps):
-        factor = 3.4445 * identity - 4.775 * gram + 2.0315 * (gram @ gram)
-        combined = combined @ factor
+        factors.append(3.4445 * identity - 4.775 * gram + 2.0315 * (gram @ gram))
         if step < steps - 1:
-            gram = factor @ gram @ factor
-    result: Array = matrix @ combined
+            gram = factors[-1] @ gram @ factors[-1]
+    combined = reduce(xp.matmul, factors) / xp.sqrt(squared_norm)
+    result: Array = combined.T @ matrix if is_wide else matrix @ combined
     return result

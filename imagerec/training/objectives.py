@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from imagerec.backend import Array, Random, xp
+from imagerec.backend import Array, xp
 from imagerec.config import Settings
 from imagerec.nn.combinators import chain
 from imagerec.nn.generative.base import Generative, Loss, squared_error
@@ -14,7 +14,7 @@ from imagerec.nn.losses import cross_entropy, log_softmax
 
 CLEARLY = 0.95
 
-Inputs = Callable[[Array, int, Random], Array]  # (examples, epoch, random) → a batch
+Inputs = Callable[[Array, int, Run], Array]  # (examples, epoch, run) → a batch
 
 
 class Objective(Protocol):
@@ -57,7 +57,7 @@ class Classification:
         self.kept = 1 - settings.label_smoothing
 
     def __call__(self, examples: Array, epoch: int, run: Run) -> Array:
-        logits, backward = chain(self.layers, self.inputs(examples, epoch, run.random), run)
+        logits, backward = chain(self.layers, self.inputs(examples, epoch, run), run)
         loss, d_logits = self.loss(logits, self.labels[examples])
         backward(d_logits * run.share)
         return loss
@@ -97,8 +97,8 @@ class Consistency:
         count = math.ceil(len(examples) * max(1 / 4, labelled.examples / self.examples))
         known = run.random.integers(0, labelled.examples, count)
         sure, guesses = self._sure_guesses(examples[examples < self.unlabelled])
-        images = [labelled.inputs(known, epoch, run.random)]
-        images += [self.distorted(sure, epoch, run.random)] if len(sure) else []
+        images = [labelled.inputs(known, epoch, run)]
+        images += [self.distorted(sure, epoch, run)] if len(sure) else []
 
         logits, backward = chain(labelled.layers, xp.concatenate(images), run)
         loss, d_logits = labelled.loss(logits[:count], labelled.labels[known])
@@ -131,9 +131,9 @@ class Unsupervised:
     ignorant_loss: float = 0.0
 
     def __call__(self, examples: Array, epoch: int, run: Run) -> Array:
-        return self.loss(self.inputs(examples, epoch, run.random), run)
+        return self.loss(self.inputs(examples, epoch, run), run)
 
     def beats_guessing(self, examples: Array) -> bool:
-        x = self.inputs(examples, 0, Run().random)
+        x = self.inputs(examples, 0, Run())
         error = squared_error(x, self.layer.reconstruct(x)).mean()
         return bool(error < CLEARLY * squared_error(x, self.layer.mean_image).mean())

@@ -6,12 +6,13 @@ from itertools import groupby
 from imagerec.backend import Array, xp
 from imagerec.config import Settings
 from imagerec.machine import Team
+from imagerec.nn.dense import Dense
 from imagerec.nn.network import Network
-from imagerec.nn.optimizers import AdamW, Advance, Muon, Rule, RunningMean, Sgd
-from imagerec.nn.parameters import Role
+from imagerec.nn.optimizers import AdamW, Advance, FilterMuon, Muon, Rule, RunningMean, Sgd
+from imagerec.nn.parameters import Parameter, Role
 
 PIECE = 1 << 15  # Values updated together: few enough to stay in a core's cache.
-WORTH_SHARING = 1 << 17  # Below this many values, waking the other threads costs more.
+WORTH_SHARING = 1 << 16  # Below this many values, waking the other threads costs more.
 _BOOKKEEPING: dict[Role, type[Rule]] = {Role.STATISTIC: RunningMean, Role.STATE: Advance}
 
 
@@ -23,6 +24,12 @@ def rate_share(settings: Settings, start: float, end: float) -> float:
     if settings.schedule == "cosine":
         return (1 - math.cos(math.pi * remaining)) / 2
     return remaining if settings.schedule == "linear" else 1.0
+
+
+def muon_matrices(network: Network) -> list[Parameter]:
+    """Return what Muon can take: the filters or, if there are none, the hidden layers' weights."""
+    filters = [parameter for parameter in network.trained if parameter.role == Role.FILTER]
+    return filters or [layer.weight for layer in network.body[:-1] if isinstance(layer, Dense)]
 
 
 class Optimizer:
@@ -37,12 +44,13 @@ class Optimizer:
             decay = settings.weight_decay if role in (Role.FILTER, Role.WEIGHT) else 0.0
             self.pieces.append((span, rule(values, self.state[:, span], settings.momentum, decay)))
 
-        for role, group in groupby(network.trained, key=lambda parameter: parameter.role):
-            parameters = list(group)
-            if role == Role.FILTER and settings.optimizer == "muon":
-                for filters in sorted(parameters, key=lambda parameter: -parameter.size):
-                    assign(filters.span, Muon, filters.value.reshape(-1, filters.shape[-1]), role)
-                continue
+        matrices = muon_matrices(network) if settings.optimizer == "muon" else []
+        for matrix in sorted(matrices, key=lambda parameter: -parameter.size):
+            muon = FilterMuon if matrix.role == Role.FILTER else Muon
+            assign(matrix.span, muon, matrix.value.reshape(-1, matrix.shape[-1]), matrix.role)
+        others = (parameter for parameter in network.trained if parameter not in matrices)
+        for role, group in groupby(others, key=lambda parameter: parameter.role):
+            parameters = list(group)  # They lie side by side, after any matrices of their role.
             rule = _BOOKKEEPING.get(role, general)
             end = parameters[-1].span.stop
             for start in range(parameters[0].span.start, end, PIECE):
