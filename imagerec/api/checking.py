@@ -68,7 +68,7 @@ def check(
             modelled = judge.training_images(store)
         examples = Examples(judge.classes, judge.preprocessing, modelled, modelled, modelled[:0], 0)
         suspects, accuracy = _suspects(examples, given, Features(store, team, monitor))
-        sets = _copies(pool)
+        sets = _copies(pool, team)
 
     names = [loader.classes[label] for label in pool.labels.tolist()]
     splits = [source.split_of[path] for path in pool.paths]
@@ -113,16 +113,17 @@ def _blank(pool: Dataset) -> Array:
     )
 
 
-def _copies(pool: Dataset) -> list[list[int]]:
+def _copies(pool: Dataset, team: Team) -> list[list[int]]:
     """Return the sets of places in the pool that hold one picture, exactly or nearly."""
     _, firsts, picture_of = np.unique(pool.hashes, return_index=True, return_inverse=True)
     representative = np.arange(len(firsts))
-    for members in near_duplicates(pool[firsts]):
+    for members in near_duplicates(pool[firsts], team):
         representative[members] = members[0]
-    sets = defaultdict(list)
-    for place in pool.paths.argsort().tolist():
-        sets[representative[picture_of[place]]].append(place)
-    return [members for members in sets.values() if len(members) > 1]
+    set_of, sets = representative[picture_of], defaultdict(list)
+    copied = np.flatnonzero(np.bincount(set_of)[set_of] > 1)
+    for place in copied[pool.paths[copied].argsort()].tolist():
+        sets[set_of[place]].append(place)
+    return list(sets.values())
 
 
 def _suspects(

@@ -8,6 +8,7 @@ import numpy as np
 from imagerec.api.examples import Examples
 from imagerec.api.fitting import Fit
 from imagerec.api.inputs import Features
+from imagerec.backend import Array
 from imagerec.config import Settings
 from imagerec.data.split import assign_folds, unit_ranks
 from imagerec.errors import ImagerecError
@@ -28,16 +29,21 @@ def cross_validate(
     if (units := len(np.unique(ranks))) < count:
         raise ImagerecError(f"{count} folds need as many distinct images or groups, not {units}.")
     folds = assign_folds(ranks, pool.labels, count)
-    parts, accuracies = [], []
-    for fold in range(count):
+
+    def outcomes_of(fold: int) -> tuple[Array, Array, Array]:
         held = folds == fold
         fit = Fit(replace(examples, train=pool[~held], validation=pool[held]), given, features)
         for progress in fit.trainer.run():
             if progress.restart:
                 features.monitor.note(progress.restart)
             features.monitor.progress("Cross-validating", fold + progress.fraction, count)
-        parts.append(summarise(pool.labels[held], fit.calibrate()))
-        accuracies.append(float((parts[-1][0] == pool.labels[held]).mean()))
+        log_probabilities = fit.calibrate()
+        del fit.trainer  # The two refer to each other, which would keep the fold's features alive.
+        return summarise(pool.labels[held], log_probabilities)
+
+    parts = [outcomes_of(fold) for fold in range(count)]
     in_pool_order = folds.argsort(kind="stable").argsort()
     outcomes = (np.concatenate(column)[in_pool_order] for column in zip(*parts, strict=True))
-    return CrossValidation(Scores(examples.classes, pool.labels, *outcomes), accuracies)
+    scores = Scores(examples.classes, pool.labels, *outcomes)
+    accuracies = np.bincount(folds, scores.predicted == scores.labels) / np.bincount(folds)
+    return CrossValidation(scores, accuracies.tolist())

@@ -12,6 +12,7 @@ from imagerec.api import DEFAULT_CHECKPOINT, PathLike
 from imagerec.api.inference import apply, expand, load, log_probabilities
 from imagerec.api.monitor import Monitor
 from imagerec.api.outputs import refuse_inside
+from imagerec.backend import Array
 from imagerec.checkpoint import Checkpoint
 from imagerec.errors import SettingsError
 
@@ -87,8 +88,7 @@ def _predictions(
     names = model.classifier.classes
     progress = partial(monitor.progress, "Predicting")
     for batch in apply(log_probabilities(model), model, files, threads, progress):
-        best = np.argsort(-batch.outputs, axis=1, kind="stable")[:, :top_k]
-        probabilities = np.exp(np.take_along_axis(batch.outputs, best, axis=1))
+        best, probabilities = _likeliest(batch.outputs, top_k)
         answers = zip(best.tolist(), probabilities.tolist(), strict=True)
         for path, fault in zip(batch.paths, batch.faults, strict=True):
             if fault:
@@ -99,3 +99,13 @@ def _predictions(
             yield Prediction(
                 path, label if probability >= min_confidence else None, probability, top
             )
+
+
+def _likeliest(log_probabilities: Array, count: int) -> tuple[Array, Array]:
+    """Pick the classes one by one: sorting a thousand takes longer than the network does."""
+    left, rows = log_probabilities.copy(), np.arange(len(log_probabilities))
+    best = np.empty((len(left), min(count, left.shape[1])), np.intp)
+    for place in best.T:
+        place[:] = left.argmax(axis=1)
+        left[rows, place] = -np.inf
+    return best, np.exp(np.take_along_axis(log_probabilities, best, axis=1))

@@ -3,17 +3,19 @@
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from imagerec.backend import Array
 from imagerec.data.cache import Cache, Table, scratch_table
-from imagerec.data.listing import Listing
+from imagerec.data.listing import Listing, name_within
 from imagerec.data.preprocessing import Preprocessing
 from imagerec.data.stream import TRAIT_NAMES, TRAITS, decode_files, record_type
+from imagerec.data.workers import map_chunks
 from imagerec.machine import Team
 from imagerec.ranks import Ranks
 
@@ -111,7 +113,10 @@ def load(
     """
     ranks, paths = team.ranks, np.array(listing.paths, object)
     share = listing.share(ranks)
-    keys = _file_keys(listing, share) if cache.folder else share.astype(np.uint64)
+    keys = share.astype(np.uint64)
+    if cache.folder and len(share):
+        work = partial(_file_keys, folder=listing.folder)
+        keys = np.concatenate([*map_chunks(work, paths[share].tolist(), len(share), team.threads)])
     faults: dict[int, str] = {}
 
     def produce(missing: Array) -> Iterator[Array]:
@@ -140,16 +145,16 @@ def load(
     return dataset, {paths[at]: why for part in ranks.gather(faults) for at, why in part.items()}
 
 
-def _file_keys(listing: Listing, places: Array) -> Array:
-    """Return a key for each of these files that changes whenever the file does."""
+def _file_keys(paths: Sequence[str], folder: str) -> Array:
+    """Return a key for each file that changes whenever the file does."""
     settled = time.time_ns() - SETTLING_NANOSECONDS
-    keys = np.frombuffer(os.urandom(8 * len(places)), np.uint64).copy()  # Match nothing.
-    for index, place in enumerate(places.tolist()):
+    keys = np.frombuffer(os.urandom(8 * len(paths)), np.uint64).copy()  # Match nothing.
+    for place, path in enumerate(paths):
         try:
-            file = os.stat(listing.paths[place])
+            file = os.stat(path)
         except (OSError, ValueError):
             continue
         if file.st_ctime_ns < settled:
             facts = file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns
-            keys[index] = xxh3_64_intdigest(b"%d %d %d %d " % facts + listing.names[place])
+            keys[place] = xxh3_64_intdigest(b"%d %d %d %d " % facts + name_within(folder, path))
     return keys

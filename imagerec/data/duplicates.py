@@ -1,33 +1,38 @@
 """Finds resized and recompressed copies, in time n log n."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from imagerec.backend import Array, Random, random_stream
 from imagerec.data.dataset import Dataset
+from imagerec.machine import Team
 
 TOLERANCE = 0.1  # The distance between copies, at most, as a share of an image's own contrast.
 SKETCH, TREES, LEAF = 64, 8, 128
 _BATCH = 2048
+_NOT_LATER = np.where(np.tri(LEAF), np.float32(np.inf), 0)
 
 
-def near_duplicates(images: Dataset) -> list[list[int]]:
+def near_duplicates(images: Dataset, team: Team) -> list[list[int]]:
     """Return the sets of images, by place, that are the same picture. All hashes must differ."""
     if len(images) < 2:
         return []
     random = random_stream(0)
-    sketches, contrasts = _sketches(images, random)
-    found = [
-        _close_pairs(leaf, sketches, contrasts)
-        for _ in range(TREES)
-        for leaf in _leaves(np.arange(len(images)), sketches, random)
-    ]
+    sketches, contrasts = _sketches(images, random, team)
+    depth = max(0, math.ceil(math.log2(len(images) / LEAF)))
+
+    def search(directions: Array) -> Array:
+        leaves = _leaves(np.arange(len(images)), directions @ sketches.T)
+        return np.concatenate([_close_pairs(leaf, sketches, contrasts) for leaf in leaves])
+
+    found = team.map(search, list(random.standard_normal((TREES, depth, SKETCH), np.float32)))
     candidates = np.unique(np.sort(np.concatenate(found), axis=1), axis=0)
     confirmed = []
     for start in range(0, len(candidates), _BATCH):
         pairs = candidates[start : start + _BATCH]
-        distances = np.linalg.norm(_rows(images, pairs[:, 0]) - _rows(images, pairs[:, 1]), axis=1)
+        distances = _lengths(_rows(images, pairs[:, 0]) - _rows(images, pairs[:, 1]))
         confirmed += pairs[distances < TOLERANCE * contrasts[pairs].min(axis=1)].tolist()
     return _connected(confirmed)
 
@@ -37,7 +42,7 @@ def _rows(images: Dataset, chosen: Array | slice) -> Array:
     return pixels.reshape(len(pixels), -1).astype(np.float32)
 
 
-def _sketches(images: Dataset, random: Random) -> tuple[Array, Array]:
+def _sketches(images: Dataset, random: Random, team: Team) -> tuple[Array, Array]:
     """Return a random projection of each image, which keeps distances, and its contrast.
 
     Contrast is the distance to a flat image or to the usual image, whichever is less: shots from a
@@ -45,24 +50,31 @@ def _sketches(images: Dataset, random: Random) -> tuple[Array, Array]:
     """
     usual = _rows(images, slice(None, None, max(1, len(images) // _BATCH))).mean(axis=0)
     projection = random.standard_normal((len(usual), SKETCH), np.float32) / SKETCH**0.5
-    sketches, contrasts = [], []
-    for start in range(0, len(images), _BATCH):
+
+    def sketch(start: int) -> tuple[Array, Array]:
         rows = _rows(images, slice(start, start + _BATCH))
-        from_flat = np.linalg.norm(rows - rows.mean(axis=1, keepdims=True), axis=1)
+        from_flat = _lengths(rows - rows.mean(axis=1, keepdims=True))
         rows -= usual
-        sketches.append(rows @ projection)
-        contrasts.append(np.minimum(from_flat, np.linalg.norm(rows, axis=1)))
+        return rows @ projection, np.minimum(from_flat, _lengths(rows))
+
+    sketches, contrasts = zip(*team.map(sketch, range(0, len(images), _BATCH)), strict=True)
     return np.concatenate(sketches), np.concatenate(contrasts)
 
 
-def _leaves(members: Array, sketches: Array, random: Random) -> Iterator[Array]:
-    """Halve the set along random directions. Copies are rarely parted, and never in every tree."""
-    if len(members) <= LEAF:
+def _lengths(rows: Array) -> Array:
+    lengths: Array = np.sqrt(np.vecdot(rows, rows))
+    return lengths
+
+
+def _leaves(members: Array, heights: Array) -> Iterator[Array]:
+    """Halve the set by each row of heights. Copies are rarely parted, and never in every tree."""
+    if not len(heights):
         yield members
         return
-    heights = sketches[members] @ random.standard_normal(SKETCH, np.float32)
-    for half in np.array_split(members[heights.argsort()], 2):
-        yield from _leaves(half, sketches, random)
+    middle = len(members) // 2
+    members = members[heights[0, members].argpartition(middle)]
+    yield from _leaves(members[:middle], heights[1:])
+    yield from _leaves(members[middle:], heights[1:])
 
 
 def _close_pairs(leaf: Array, sketches: Array, contrasts: Array) -> Array:
@@ -70,7 +82,7 @@ def _close_pairs(leaf: Array, sketches: Array, contrasts: Array) -> Array:
     points = sketches[leaf]
     squares = (points * points).sum(axis=1)
     gaps = squares[:, None] + squares - 2 * points @ points.T
-    gaps[np.tri(len(leaf), dtype=bool)] = np.inf
+    gaps += _NOT_LATER[: len(leaf), : len(leaf)]
     is_close = gaps.min(axis=1) < (1.5 * TOLERANCE * contrasts[leaf]) ** 2
     pairs: Array = np.column_stack([leaf, leaf[gaps.argmin(axis=1)]])[is_close]
     return pairs

@@ -43,8 +43,7 @@ class Listing:
 
     @cached_property
     def names(self) -> list[bytes]:
-        """The paths, in a form that is the same wherever the folder is mounted."""
-        return [os.fsencode(path.removeprefix(self.folder).lstrip(os.sep)) for path in self.paths]
+        return [name_within(self.folder, path) for path in self.paths]
 
     def digest(self) -> int:
         return xxh3_64_intdigest(ascii((self.names, self.labels, self.columns)).encode())
@@ -66,6 +65,11 @@ class Source(ABC):
     @abstractmethod
     def listing(self, split: str) -> Listing:
         """List one split, and read nothing of the others."""
+
+
+def name_within(folder: str, path: str) -> bytes:
+    """Name a listed file in a way that is the same wherever the folder is mounted."""
+    return path.removeprefix(folder).lstrip(os.sep).encode(errors="surrogatepass")
 
 
 def relative_to(root: str, path: str) -> str:

@@ -70,15 +70,30 @@ def hold_out(ranks: Array, labels: Array, fraction: float, must_train: Array) ->
 
 def assign_folds(ranks: Array, labels: Array, folds: int) -> Array:
     """Return each image's fold. A unit goes where its classes have the fewest images so far."""
-    counts = [Counter[int]() for _ in range(folds)]
-    totals, fold_of = [0] * folds, {}
-    for rank, unit in sorted(_units(ranks, labels), key=lambda item: -item[1].total()):
-        crowding = [sum(count[label] * size for label, size in unit.items()) for count in counts]
-        *_, fold = min(zip(crowding, totals, range(folds), strict=True))
-        fold_of[rank] = fold
-        counts[fold].update(unit)
+    units, unit_of, sizes = np.unique(ranks, return_inverse=True, return_counts=True)
+    fold_of = np.empty(len(units), np.intp)
+    counts, totals = np.zeros((labels.max() + 1, folds), np.intp), np.zeros(folds, np.intp)
+    is_single = sizes[unit_of] == 1
+    larger = _units(ranks[~is_single], labels[~is_single])
+    for rank, unit in sorted(larger, key=lambda item: -item[1].total()):
+        classes, images = list(unit), np.array(list(unit.values()))
+        fold = np.lexsort((totals, images @ counts[classes]))[0]
+        fold_of[units.searchsorted(np.uint64(rank))] = fold
+        counts[classes, fold] += images
         totals[fold] += unit.total()
-    return np.array([fold_of[rank] for rank in ranks.tolist()])
+
+    # Single images fill each class's folds level by level, the emptiest fold first.
+    singles = np.flatnonzero(is_single)
+    singles = singles[np.lexsort((ranks[singles], labels[singles]))]
+    ends = np.bincount(labels[singles], minlength=len(counts)).cumsum()
+    for held, members in zip(counts, np.split(singles, ends[:-1]), strict=True):
+        by_size = totals.argsort(kind="stable")
+        levels = np.arange((held.sum() + len(members)) // folds + 1)
+        places = by_size[np.nonzero(levels[:, None] >= held[by_size])[1][: len(members)]]
+        fold_of[unit_of[members]] = places
+        totals += np.bincount(places, minlength=folds)
+    chosen: Array = fold_of[unit_of]
+    return chosen
 
 
 def _units(ranks: Array, labels: Array) -> Iterator[tuple[int, Counter[int]]]:

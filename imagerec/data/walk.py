@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import islice
 from operator import attrgetter
 
 from imagerec.data.formats import is_meant_as_image
@@ -24,16 +25,19 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
 
 
-def contents(folder: str) -> tuple[list[os.DirEntry[str]], list[os.DirEntry[str]]]:
-    """Return the visible subfolders and the other visible entries, each sorted by name."""
+def _visible(folder: str) -> Iterator[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as found:
-            entries = [one for one in found if one.name[0] != "." and one.name not in _LITTER]
+            yield from (one for one in found if one.name[0] != "." and one.name not in _LITTER)
     except OSError as error:
         raise ImagerecError(f"Cannot read the folder {folder}: {error.strerror}.") from None
+
+
+def contents(folder: str) -> tuple[list[os.DirEntry[str]], list[os.DirEntry[str]]]:
+    """Return the visible subfolders and the other visible entries, each sorted by name."""
     folders: list[os.DirEntry[str]] = []
     files: list[os.DirEntry[str]] = []
-    for entry in sorted(entries, key=attrgetter("name")):
+    for entry in sorted(_visible(folder), key=attrgetter("name")):
         try:
             (folders if entry.is_dir() else files).append(entry)
         except OSError:  # A link that leads to itself.
@@ -59,4 +63,6 @@ def images_under(folder: str, avoid: frozenset[str] = frozenset()) -> Iterator[s
 
 
 def holds_images(folder: str) -> bool:
-    return next(images_under(folder), None) is not None
+    """Most folders show it in their first entries, which spares listing them whole."""
+    files = (entry for entry in islice(_visible(folder), 8) if entry.is_file(follow_symlinks=False))
+    return any(map(is_meant_as_image, files)) or next(images_under(folder), None) is not None

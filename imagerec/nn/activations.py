@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from imagerec.backend import Array, xp
-from imagerec.nn.layer import Backward, Layer, Run
+from imagerec.nn.layer import Backward, Layer, Run, long_rows
 
 
 def sigmoid(x: Array) -> Array:
@@ -27,7 +27,8 @@ class Relu(Layer):
     """y = max(x, 0)."""
 
     def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
-        y = xp.maximum(x, 0)
+        rows = long_rows(x)  # Against a row of zeros, `maximum` is twice as quick as against 0.
+        y = xp.maximum(rows, xp.zeros(rows.shape[1], x.dtype)).reshape(x.shape)
         return y, lambda dy: dy * (y > 0)
 
 

@@ -8,6 +8,7 @@ A shape names its batch axis with `BATCH`, and so tells the layouts apart:
     flat     (BATCH, features)
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -16,6 +17,7 @@ from imagerec.backend import Array, Random, random_stream, xp
 from imagerec.nn.parameters import Parameter, Role, Scope, Shape
 
 BATCH = -1
+LONG_ROW = 512
 NO_GRADIENT = xp.empty(0)  # Stands for an input gradient that nothing will read.
 
 Backward = Callable[[Array], Array]
@@ -81,8 +83,11 @@ def sum_rows(x: Array) -> Array:
 
 
 def long_rows(x: Array) -> Array:
-    """View `x` with its last two axes merged, which NumPy's loops run through faster."""
-    return x.reshape(-1, x.shape[-2] * x.shape[-1]) if x.ndim > 2 else x
+    """View `x` with its last axes merged into long rows, which NumPy's loops run through faster."""
+    first = x.ndim - 1
+    while first > 1 and (first == x.ndim - 1 or math.prod(x.shape[first:]) < LONG_ROW):
+        first -= 1
+    return x.reshape(-1, math.prod(x.shape[first:]))
 
 
 def along_row(per_channel: Array, rows: Array) -> Array:
