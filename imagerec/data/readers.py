@@ -38,6 +38,7 @@ _PLAIN_JPEG = re.compile(
     rb"\xff\xd8\xff\xe0\0\x10JFIF.{10}(?:\xff\xdb\0\x43.{65}){1,2}\xff\xc0\0[\x0b\x11]\x08(....)",
     re.DOTALL,
 )
+_BARE_PNG_BYTES = 57  # Around the pixels of a file that holds nothing else.
 _END_OF_JPEG = b"\xff\xd9"
 
 for _library in ("imagecodecs", "tifffile", "PIL"):  # They log remarks on files that they can read.
@@ -75,6 +76,8 @@ def read_png(data: bytes) -> Array:
 
     check_size(*struct.unpack_from(">II", data, 16))
     pixels = imagecodecs.png_decode(data)
+    if data[33:41] == (len(data) - _BARE_PNG_BYTES).to_bytes(4) + b"IDAT":
+        return upright(pixels, 1)
     has_metadata = b"eXIf" in data or b"Raw profile type" in data or b"com.adobe.xmp" in data
     return upright(pixels, _orientation(_open("PNG", data)) if has_metadata else 1)
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-CHUNK_SECONDS = 0.02
+CHUNK_SECONDS = 0.06
 WORTH_FORKING, WORTH_SPAWNING = 0.1, 0.6  # Seconds of work left that repay starting workers.
 QUEUED_PER_WORKER = 2
 HELD_RESULTS = 32  # How far this process runs ahead while the workers start.
@@ -44,9 +44,18 @@ def map_chunks(
             workers = min(processes or usable_cores(), len(items) - position) - 1
             if workers and (pool := _start_pool(workers, seconds_left)):
                 size = max(1, min(int(CHUNK_SECONDS / pace), largest_chunk))
-                starts = range(position, len(items), size)
-                yield from _share(function, (items[at : at + size] for at in starts), pool, workers)
+                chunks = _tapering(items[position:], size, workers + 1)
+                yield from _share(function, chunks, pool, workers)
                 return
+
+
+def _tapering(items: Sequence[str], size: int, processes: int) -> Iterator[Sequence[str]]:
+    """Long chunks cost the least to hand over, and short ones at the end leave nobody waiting."""
+    start = 0
+    while start < len(items):
+        end = start + max(1, size // 12, min(size, (len(items) - start) // (4 * processes)))
+        yield items[start:end]
+        start = end
 
 
 def _share(

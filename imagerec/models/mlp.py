@@ -47,7 +47,8 @@ class Mlp(Family):
         optimizer = given.get("optimizer", "muon" if _suits_muon(pca or pixels, given) else "adamw")
         if optimizer == "muon":
             usual_batch, epochs = 5 * math.sqrt(task.images), 4 * (60_000 / task.images) ** 0.4
-            steps = {"lr": 0.02, "weight_decay": 1.0, "momentum": 0.8, "warmup": 0.04}
+            decay = 1.0 if is_small else 0.5
+            steps = {"lr": 0.02, "weight_decay": decay, "momentum": 0.8, "warmup": 0.04}
         else:
             usual_batch, epochs = task.images / 24, 6 * (60_000 / task.images) ** 0.35
             adamw = {"lr": 0.003 if not pca else 0.01 if is_small else 0.02, "weight_decay": 0.3}
