@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint reference
+.PHONY: demo test lint reference bench
 
 demo: .venv/.runs
 	$(BIN)/imagerec train data/ --lr 0.01
@@ -20,6 +20,15 @@ lint: .venv/.develops
 reference: .venv/.runs
 	$(BIN)/python docs/make_reference.py > docs/reference.md
 
+# DATA=folder adds the races against PyTorch and JAX, and the ranks. See docs/benchmarks.md.
+BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
+bench: .venv/.develops $(if $(DATA),.venv/.races)
+	status=0; \
+	for script in sweep $(if $(DATA),race ranks); do \
+	    $(BENCH) benchmarks/$$script.py $(if $(DATA),--data '$(DATA)') || status=1; \
+	done; \
+	exit $$status
+
 .venv/.runs: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
@@ -27,4 +36,8 @@ reference: .venv/.runs
 
 .venv/.develops: .venv/.runs
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+.venv/.races: .venv/.runs
+	$(BIN)/pip install --quiet torch==2.13.0 jax optax
 	touch $@

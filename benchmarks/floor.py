@@ -18,9 +18,9 @@ CORES = len(os.sched_getaffinity(0))
 
 
 @cache
-def start_up() -> float:
-    imports = PYTHON, "-c", "import numpy, click, PIL.Image"
-    return statistics.median(run(*imports).seconds for _ in range(9))
+def start_up(library: str) -> float:
+    imports = PYTHON, "-c", f"import numpy, click, PIL.Image, {library}"
+    return statistics.median(run(*imports).seconds for _ in range(5))
 
 
 @cache

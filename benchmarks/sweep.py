@@ -16,6 +16,7 @@ from measure import IMAGEREC, PYTHON, judge, main, run
 from synthetic import Set
 
 from imagerec import load
+from imagerec.config import PRETRAINED
 
 SETS = {
     "50": Set(50, 2),
@@ -26,8 +27,9 @@ SETS = {
     "photos": Set(50, 2, are_photos=True),
 }
 GROWING = ["6,000", "60,000", "600,000"]
-LONG_SECONDS = 20  # A longer job is not repeated through the API.
-SHORT_SECONDS = 2  # A shorter one counts the best of three runs.
+LONG_SECONDS = 15  # A longer job is not repeated through the API.
+SHORT_SECONDS = 0.5  # A shorter one counts the better of two runs.
+PLOTS = "matplotlib.figure"
 SCRATCH = tempfile.TemporaryDirectory()
 
 
@@ -61,6 +63,7 @@ class Job(NamedTuple):
     passes: float = 1
     epochs: float = 0
     is_cold: bool = False  # It starts with an empty cache.
+    library: str = "numpy"  # What else it cannot do without.
 
 
 def jobs(settings, images):
@@ -68,10 +71,10 @@ def jobs(settings, images):
     verb = "pretrain" if "method" in settings else "train"
     fit = Job(f"{verb} data --out model.npz {flags}", f"{verb}('data', 'model.npz', **{settings})")
     yield f"{verb}, cold", fit._replace(images=images, epochs=1, is_cold=True)
-    yield f"{verb}, warm", fit._replace(images=images, epochs=1, decodes=False)
+    passes = settings.get("model") not in PRETRAINED  # Their features are cached.
+    yield f"{verb}, warm", fit._replace(images=images, epochs=1, decodes=False, passes=passes)
     yield "embed", Job("embed data --out f.npz", "embed('data', out='f.npz')", images)
     yield "inspect", Job("inspect", "inspect()")
-    yield "export", Job("export out.onnx", "export('out.onnx')")
     if verb == "pretrain":
         call = "evaluate_generator('data', 'model.npz', include_seen=True)"
         yield "evaluate", Job("evaluate data --include-seen", call, images)
@@ -82,10 +85,13 @@ def jobs(settings, images):
     yield "evaluate", Job("evaluate data --include-seen", call, images)
     yield "predict", Job("predict data", "predict('data')", images)
     yield "predict one", Job("predict one", "predict('one')", 1)
-    yield "explain", Job("explain one --out heat.png", "explain('one', out='heat.png')", 1)
+    yield "export", Job("export out.onnx", "export('out.onnx')", library="onnx")
+    call = "explain('one', out='heat.png')"
+    yield "explain", Job("explain one --out heat.png", call, 1, passes=256, library=PLOTS)
     if not settings:
         report = "evaluate('data', include_seen=True, report='r.html')"
-        yield "evaluate, page", Job("evaluate data --include-seen --report r.html", report, images)
+        command = "evaluate data --include-seen --report r.html"
+        yield "evaluate, page", Job(command, report, images, library=PLOTS)
         yield "check", Job("check data", "check('data')", images, epochs=4, is_cold=True)
         yield "cache info", Job("cache info", None)
 
@@ -104,13 +110,13 @@ def timed(job, *command):
         return run(*command)
 
     first = once()
-    return min([first, once(), once()]) if first.seconds < SHORT_SECONDS else first
+    return min([first, once()]) if first.seconds < SHORT_SECONDS else first
 
 
 def least_seconds(job, folder):
     epochs = job.epochs * load("model.npz").settings["epochs"]
     each = floor.products("model.npz", job.passes, epochs) + job.decodes * floor.decoding(folder)
-    return floor.start_up() + job.images * each
+    return floor.start_up(job.library) + job.images * each
 
 
 def sweep(family, _):

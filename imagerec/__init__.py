@@ -29,7 +29,7 @@ if TYPE_CHECKING:  # `x as x` marks each name as exported.
     from imagerec.report.audit import Audit as Audit
     from imagerec.report.evaluation import Evaluation as Evaluation
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "api.checking": ("check",),

@@ -1,5 +1,6 @@
 """Fits the linear head's input scale and regularisation to a backbone's frozen features."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -60,5 +61,9 @@ def choose_decay(feed: Feed, settings: Settings, team: Team) -> float:
         calibrated = log_softmax(logits / fit_temperature(logits, labels))
         return float(-calibrated[np.arange(len(labels)), labels].mean())
 
-    best = min((decay for decay in DECAYS if decay * settings.lr < 1), key=loss, default=0.0)
-    return team.ranks.from_first(lambda: best)
+    best, least = 0.0, math.inf
+    for decay in (decay for decay in DECAYS if decay * settings.lr < 1):
+        if (found := team.ranks.gather(loss(decay))[0]) >= least:
+            break  # Once more decay hurts, still more hurts more.
+        best, least = decay, found
+    return best
