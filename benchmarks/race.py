@@ -30,14 +30,14 @@ RACES = {
         3,
         "",
         ["jax-mlp --epochs 7", "torch-mlp --epochs 8 --bf16"],
-        "train-mlp --epochs 6 --bf16",
+        "train-mlp --epochs 4 --bf16",
     ),
     "mnist-mlp": Race(
         0.985,
         2.5,
         "",
         ["jax-mlp --epochs 3", "torch-mlp --epochs 5 --bf16"],
-        "train-mlp --epochs 6 --bf16",
+        "train-mlp --epochs 4 --bf16",
     ),
     "fashion-cnn": Race(
         0.925,

@@ -1,6 +1,6 @@
 """imagerec's default networks and recipes in PyTorch, to tell the recipe's gain from the code's.
 
-python torch_twin.py train-mlp FOLDER --epochs 6 --bf16   prints the test accuracy
+python torch_twin.py train-mlp FOLDER --epochs 4 --bf16   prints the test accuracy
 python torch_twin.py predict FOLDER --checkpoint model.npz   prints a line for each image
 """
 
@@ -17,24 +17,27 @@ from torch import nn
 
 
 class Muon(torch.optim.Optimizer):
-    """Orthogonalised Nesterov momentum on filters that are held at unit length."""
+    """Orthogonalised Nesterov momentum. Without a `decay`, filters are held at unit length."""
 
-    def __init__(self, filters, lr):
-        super().__init__(filters, {"lr": lr})
+    def __init__(self, weights, lr, momentum, decay=None):
+        super().__init__(weights, {"lr": lr})
+        self.momentum, self.decay = momentum, decay
 
     @torch.no_grad()
     def step(self):
         (group,) = self.param_groups
         for weight in group["params"]:
             velocity = self.state[weight].setdefault("velocity", torch.zeros_like(weight))
-            velocity.mul_(0.6).add_(weight.grad)
-            x = weight.grad.add(velocity, alpha=0.6).flatten(1)
-            x /= x.norm() + 1e-10
+            velocity.mul_(self.momentum).add_(weight.grad)
+            x = weight.grad.add(velocity, alpha=self.momentum).flatten(1)
+            is_tall = len(x) > x.shape[1]
+            x = (x.T if is_tall else x) / (x.norm() + 1e-10)
             for _ in range(3):
                 gram = x @ x.T
                 x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
-            weight.mul_(len(weight) ** 0.5 / weight.norm())
-            weight.sub_(x.view(weight.shape), alpha=group["lr"])
+            held = len(weight) ** 0.5 / weight.norm()
+            weight.mul_(1 - group["lr"] * self.decay if self.decay else held)
+            weight.sub_((x.T if is_tall else x).reshape(weight.shape), alpha=group["lr"])
 
 
 def whitening(rows, components, strength):
@@ -72,12 +75,15 @@ def fit(args, model, optimizers, x, y, batch_size, warmup, smoothing):
 def train_mlp(args, x, y, test_x):
     x, test_x = x.flatten(1), test_x.flatten(1)
     weight, bias = whitening(x[torch.randperm(len(x))[:4000]], 128, 0.3)
-    hidden = nn.Linear(128, 512), nn.ReLU(True), nn.Linear(512, 128), nn.ReLU(True)
-    model = nn.Sequential(*hidden, nn.Linear(128, int(y.max()) + 1))
-    optimizer = torch.optim.AdamW(
-        model.parameters(), 0.02, (0.9, 0.99), weight_decay=0.3, fused=True
-    )
-    fit(args, model, [optimizer], torch.addmm(bias, x, weight), y, 1024, 0.15, 0.1)
+    first, second, last = nn.Linear(128, 512), nn.Linear(512, 64), nn.Linear(64, int(y.max()) + 1)
+    model = nn.Sequential(first, nn.ReLU(True), second, nn.ReLU(True), last)
+    others = [
+        {"params": [last.weight], "weight_decay": 0.5},
+        {"params": [first.bias, second.bias, last.bias]},
+    ]
+    adam = torch.optim.AdamW(others, 0.02, (0.8, 0.99), weight_decay=0, fused=True)
+    muon = Muon([first.weight, second.weight], 0.2, 0.8, decay=0.05)
+    fit(args, model, [muon, adam], torch.addmm(bias, x, weight), y, 1024, 0.04, 0.1)
     with torch.no_grad():
         return model(torch.addmm(bias, test_x, weight))
 
@@ -101,7 +107,7 @@ def train_cnn(args, x, y, test_x):
     model = nn.Sequential(*layers, *head).to(memory_format=torch.channels_last)
     others = [one for one in model.parameters() if one.ndim < 4 and one.requires_grad]
     adam = torch.optim.AdamW(others, 0.012, (0.6, 0.99), weight_decay=0, fused=True)
-    fit(args, model, [Muon(filters, 0.12), adam], x, y, 256, 0.04, 0.2)
+    fit(args, model, [Muon(filters, 0.12, 0.6), adam], x, y, 256, 0.04, 0.2)
     with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, enabled=args.bf16):
         sides = [test_x, test_x.flip(3)] if args.flip else [test_x]
         return sum(torch.cat([model(part) for part in side.split(250)]) for side in sides)
