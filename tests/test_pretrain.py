@@ -159,3 +159,8 @@ def test_a_generator_is_no_baseline():
     pretrain(method="rbm", epochs=1)
     with pytest.raises(ImagerecError, match="--baseline takes a classifier"):
         imagerec.train("data", baseline="pre.npz", epochs=10**9)
+
+
+def test_the_summary_counts_only_the_images_that_were_trained_on(run):
+    write_classes("twenty", 10, ("a", "b"))
+    assert "on 16 images" in run("pretrain", "twenty", "--method", "rbm", "--epochs", 1).stdout

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imagerec.api import DEFAULT_CHECKPOINT, PathLike
-from imagerec.api.inference import apply, expand, load
+from imagerec.api.inference import apply, as_list, expand, load
 from imagerec.api.monitor import Monitor
 from imagerec.api.outputs import output_path
 from imagerec.backend import Array
@@ -40,7 +40,7 @@ def embed(
 
     `out` is an .npz file for the arrays `paths` and `features`, or a .csv file.
     """
-    listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    listed = as_list(paths)
     if out:
         is_csv = os.fspath(out).lower().endswith(".csv")
         out = output_path(out, ".csv" if is_csv else ".npz", "--out", *listed)

@@ -64,10 +64,10 @@ class Loader:
         monitor: Monitor,
         unlabelled: Listing | None = None,
     ) -> None:
-        self.given, self.settings = given, Settings(**given)
+        self.given, self.stated = given, Settings(**given)  # Without the defaults that adapt.
         self.earlier, self.team, self.monitor, self.unlabelled = earlier, team, monitor, unlabelled
-        family = family_of(self.settings.kind)
-        self._channels = 3 if isinstance(family, Pretrained) else _CHANNELS[self.settings.color]
+        family = family_of(self.stated.kind)
+        self._channels = 3 if isinstance(family, Pretrained) else _CHANNELS[self.stated.color]
         self.unreadable: dict[str, str] = {}
         if "train" not in source.splits:
             raise ImagerecError(f"{source.root} has no training split. {LAYOUT}")
@@ -123,7 +123,7 @@ class Loader:
             if not has_folds:
                 refuse_unused(self.given, ["group"], "--val-fraction 0 makes no split")
             return np.zeros(len(images), bool)
-        ranks = split.unit_ranks(images.hashes, images.groups, self.settings.seed)
+        ranks = split.unit_ranks(images.hashes, images.groups, self.stated.seed)
         held = split.hold_out(ranks, images.labels, fraction, self._seen(images))
         if held.sum() < fraction * len(images) / 2:
             self.monitor.note(
@@ -145,7 +145,7 @@ class Loader:
         return images
 
     def _first_guess(self, family: Family) -> Preprocessing:
-        settings = self.settings
+        settings = self.stated
         pictures = survey.sample_pictures(self.listing.paths, family.sides[1])
         width, height = settings.size or family.input_size(
             *survey.typical_size(pictures, *family.sides)
@@ -159,9 +159,7 @@ class Loader:
 
     def _load(self, listing: Listing, cache: Cache, fitting: bool) -> Dataset:
         labels = label_numbers(listing, self.classes if listing.is_labelled else [""])
-        groups = group_keys(
-            listing, self.settings.group, self.monitor.note, listing is self.listing
-        )
+        groups = group_keys(listing, self.stated.group, self.monitor.note, listing is self.listing)
         progress = partial(self.monitor.progress, "Loading")
         images, faults = dataset.load(
             listing, labels, groups, self.preprocessing, cache, self.team, progress, fitting

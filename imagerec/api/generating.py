@@ -153,7 +153,7 @@ def _reconstructions(
 def _manifold(generator: Generator, count: int) -> Array:
     """Decode a square grid of codes, spaced so that each cell is equally likely."""
     if not isinstance(generator.layer, Vae) or generator.layer.code_size != 2:
-        raise SettingsError("--manifold needs a model from --method vae --code 2.")
+        raise SettingsError("--manifold needs a --checkpoint from --method vae --code 2.")
     side = round(count**0.5)
     ticks = [NormalDist().inv_cdf((place + 0.5) / side) for place in range(side)]
     return generator.layer.decode(np.array([(x, y) for y in ticks for x in ticks], np.float32))

@@ -38,6 +38,10 @@ def load(checkpoint: PathLike | Checkpoint) -> Checkpoint:
     return checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint.read(Path(checkpoint))
 
 
+def as_list(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
 def expand(paths: Iterable[PathLike]) -> list[str]:
     """Replace folders by their images. One that has none stays, to be reported in its turn."""
     return [

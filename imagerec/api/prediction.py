@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imagerec.api import DEFAULT_CHECKPOINT, PathLike
-from imagerec.api.inference import apply, expand, load, log_probabilities
+from imagerec.api.inference import apply, as_list, expand, load, log_probabilities
 from imagerec.api.monitor import Monitor
 from imagerec.api.outputs import refuse_inside
 from imagerec.backend import Array
@@ -58,7 +58,7 @@ def predict(
     if link and not sort_into:
         raise SettingsError("--link goes with --sort-into DIR.")
     model = load(checkpoint)
-    listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    listed = as_list(paths)
     files = expand(listed)
     predictions = _predictions(model, files, top_k, min_confidence, threads, monitor or Monitor())
     if not sort_into:

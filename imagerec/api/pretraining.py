@@ -40,6 +40,7 @@ class PretrainResult(NamedTuple):
     val_squared_error: float | None  # Of reconstructions, summed over pixels in [0, 1].
     restarts: int
     seconds: float
+    val_images: int
 
 
 def pretrain(
@@ -86,6 +87,7 @@ def pretrain(
         val_squared_error=checkpoint.scores.get("val_loss"),
         restarts=session.trainer.attempt.restarts,
         seconds=time.monotonic() - started,
+        val_images=len(examples.validation),
     )
 
 

@@ -72,6 +72,7 @@ class Session:
 
     def _make_trainer(self, stages: Sequence[Stage], validation: Validation | None) -> None:
         without_rate = {name: value for name, value in self.given.items() if name != "lr"}
+        without_rate["optimizer"] = self.settings.optimizer  # Its default may follow the rate.
         safe_lr = recipe.resolve(without_rate, self.examples.task, self.earlier).lr
         self.trainer = Trainer(self.network, stages, self.settings, self.team, validation, safe_lr)
 

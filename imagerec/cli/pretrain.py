@@ -37,7 +37,8 @@ def command(as_json: bool, **arguments: Any) -> None:
         plain = {"checkpoint": str(result.checkpoint), "unreadable": len(result.unreadable)}
         emit(json.dumps(result._asdict() | plain))
         return
-    emit(f"Trained {result.method} on {counted(result.images, 'image')} in {result.seconds:.1f} s.")
+    trained_on = counted(result.images - result.val_images, "image")
+    emit(f"Trained {result.method} on {trained_on} in {result.seconds:.1f} s.")
     if result.val_squared_error is not None:
         emit(
             f"Held-out images are reconstructed with squared error {result.val_squared_error:.2f}."

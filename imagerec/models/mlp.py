@@ -29,6 +29,7 @@ ACTIVATIONS: dict[str, type[Relu | Sigmoid | Tanh]] = {
     "sigmoid": Sigmoid,
     "tanh": Tanh,
 }
+HIDDEN, NARROW_HIDDEN = (512, 128), (512, 64)
 
 
 class Mlp(Family):
@@ -58,7 +59,7 @@ class Mlp(Family):
         can_narrow = optimizer == "muon" and len(task.classes) <= 16
         return steps | {
             "optimizer": optimizer,
-            "hidden": (512, 64 if can_narrow else 128),
+            "hidden": NARROW_HIDDEN if can_narrow else HIDDEN,
             "pca": pca,
             "whiten": 0.0 if is_small else 0.3,  # The minor components of few images are noise.
             "dropout": 0.2 if is_small and given.get("hidden") != () else 0.0,
@@ -100,5 +101,5 @@ def _suits_muon(inputs: int, given: dict[str, Any]) -> bool:
 
     At a low rate its steps, which have a fixed length, get less far than AdamW's.
     """
-    side = max(map(min, pairwise((inputs, *given.get("hidden", (512, 128))))), default=0)
+    side = max(map(min, pairwise((inputs, *given.get("hidden", HIDDEN)))), default=0)
     return 0 < side <= 128 and given.get("batch_size", 128) >= 128 and given.get("lr", 1) >= 0.005

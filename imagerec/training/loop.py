@@ -223,12 +223,12 @@ class Trainer:
         restarts, lr = self.attempt.restarts, self.attempt.lr
         if restarts == self.settings.max_restarts:
             raise ImagerecError(
-                f"Training diverged after {counted(restarts, 'restart')}: at learning rate {lr:g}"
+                f"Training diverged after {counted(restarts, 'restart')}: at learning rate {lr:.3g}"
                 f" {fault}. No checkpoint was written. Try a lower --lr or --weight-decay."
             )
         self._begin(restarts + 1, min(lr / 3, self.safe_lr))
         return (
-            f"At learning rate {lr:g} {fault}. Restarting with fresh weights at"
+            f"At learning rate {lr:.3g} {fault}. Restarting with fresh weights at"
             f" {self.attempt.lr:.3g} (restart {restarts + 1} of {self.settings.max_restarts})."
         )
 
