@@ -55,7 +55,7 @@ class Team:
     """
 
     def __init__(self, threads: int | None = None, ranks: Ranks = ALONE) -> None:
-        self.ranks, sharing = ranks, ranks.sharing_cores()
+        self.ranks, sharing = ranks, ranks.neighbours.on_cores
         # None stands for all cores, which are counted only when there is work for them.
         self.threads = threads or (max(1, usable_cores() // sharing) if sharing > 1 else None)
         self._helpers: Executor | None = None

@@ -6,6 +6,7 @@ failure, so all of them raise it, and none is left waiting.
 
 import os
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from types import TracebackType
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar, cast
 
@@ -25,20 +26,28 @@ class _Failure(NamedTuple):
     host: str
 
 
+class Neighbours(NamedTuple):
+    """Counts of ranks, this one included."""
+
+    on_host: int
+    on_cores: int  # Those that may run on any of this rank's cores.
+
+
 class Ranks:
     """All ranks must make the same calls in the same order. Without `comm` there is one rank."""
 
     def __init__(self, comm: "Intracomm | None" = None) -> None:
         self.number, self.count = (0, 1) if comm is None else (comm.rank, comm.size)
         self._comm = cast("Intracomm", comm)
-        self._is_midway = self._has_failed = False
+        self._is_midway = self._has_ended = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
-        if self.count == 1 or self._has_failed:
+        if self.count == 1 or self._has_ended:  # Of nested blocks, the first to end counts.
             return
+        self._has_ended = True
         if self._is_midway:  # The others may be inside an exchange, where no message reaches them.
             from mpi4py.run import set_abort_status
 
@@ -93,17 +102,18 @@ class Ranks:
                 " --no-mpi for separate runs."
             )
 
-    def sharing_cores(self) -> int:
-        """Count the ranks that may run on this one's cores, itself included."""
+    @cached_property
+    def neighbours(self) -> Neighbours:
         if self.count == 1:
-            return 1
+            return Neighbours(1, 1)
         here, mine = _host(), os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
-        return sum(host == here and bool(cores & mine) for host, cores in self.gather((here, mine)))
+        local = [cores for host, cores in self.gather((here, mine)) if host == here]
+        return Neighbours(len(local), sum(bool(cores & mine) for cores in local))
 
     def _raise_failure(self, answers: Sequence[object]) -> None:
         for number, answer in enumerate(answers):
             if isinstance(answer, _Failure):
-                self._has_failed = True
+                self._has_ended = True
                 where = f"Rank {number} on {answer.host} failed: " if number else ""
                 raise answer.kind(where + answer.message)
 

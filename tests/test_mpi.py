@@ -114,6 +114,7 @@ def test_an_error_is_told_once_with_its_status(arguments, status, message):
         (["absent"], "Rank 1 on "),
         (["other"], "different files"),
         (["data", "--seed", "1"], "different options"),
+        (["data", "--threads", "0"], "Rank 1 on "),
     ],
 )
 def test_ranks_that_differ_are_refused(second, message):
@@ -145,6 +146,14 @@ def test_several_ranks_need_the_extra(run, monkeypatch, sign):
     run(*TRAIN, "--no-mpi")
     monkeypatch.setenv(sign, "1")
     run(*TRAIN)
+
+
+def test_a_rank_that_never_joins_does_not_hang_the_others():
+    script = (
+        "import imagerec.cli.launcher as l, imagerec.cli.main as m; l.JOINING_SECONDS = 1; m.main()"
+    )
+    done = launch(1, sys.executable, "-c", script, *TRAIN, ":", "-n", "1", "false")
+    assert done.returncode and "Timeout" in done.stderr
 
 
 def test_a_launcher_of_another_library_is_refused():

@@ -85,7 +85,7 @@ class Loader:
         self.preprocessing = earlier.preprocessing if earlier else ranks.from_first(guess)
         # Refuse a network that cannot work before the long wait for the images.
         settings = recipe.resolve(given, self.task, earlier)
-        recipe.plan_network(settings, self.task, earlier, ranks.count)
+        recipe.plan_network(settings, self.task, earlier, ranks)
         if isinstance(family, Pretrained) and not earlier and ranks.is_first:
             family.tensors(settings.weights, monitor.note)
 

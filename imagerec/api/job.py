@@ -22,8 +22,9 @@ class _Silent(Monitor):
 
 @contextmanager
 def assembled(
-    comm: "Intracomm | None", threads: int | None, monitor: Monitor | None
+    comm: "Intracomm | Ranks | None", threads: int | None, monitor: Monitor | None
 ) -> Iterator[tuple[Team, Monitor]]:
     """An exception inside the block, on any rank, is raised on all of them."""
-    with Ranks(comm) as ranks, Team(threads, ranks) as team:
+    ranks = comm if isinstance(comm, Ranks) else Ranks(comm)
+    with ranks, Team(threads, ranks) as team:
         yield team, (monitor or Monitor()) if ranks.is_first else _Silent()

@@ -24,6 +24,7 @@ from imagerec.models.classifier import Classifier
 from imagerec.models.family import Design, Task
 from imagerec.models.transfer import continuation, fine_tuning_defaults, on_top_of
 from imagerec.nn.network import Network
+from imagerec.ranks import ALONE, Ranks
 from imagerec.training.optimizer import muon_matrices
 
 # What trained weights settle for good.
@@ -95,7 +96,7 @@ def resolve(given: dict[str, Any], task: Task, earlier: Checkpoint | None) -> Se
 
 
 def plan_network(
-    settings: Settings, task: Task, earlier: Checkpoint | None, ranks: int = 1
+    settings: Settings, task: Task, earlier: Checkpoint | None, ranks: Ranks = ALONE
 ) -> tuple[Network, Design]:
     """Build the network without allocating it, and refuse one that would not fit in memory."""
     try:
@@ -115,12 +116,14 @@ def plan_network(
             " trains none."
         )
 
-    batch_size = min(settings.batch_size, task.images + task.unlabelled) // ranks
+    batch_size = min(settings.batch_size, task.images + task.unlabelled)
     shards = math.ceil(batch_size / settings.shard_size)
+    own_shards = math.ceil(shards / ranks.count)
     weights = sum(parameter.size for parameter in network.parameters)
     # The optimizer's two sums, the best weights, and for each shard a gradient and a temporary.
-    needed = 4 * (weights + (3 + 2 * shards) * network.size)
-    needed += 8 * batch_size * network.activations_of(network.body)
+    needed = 4 * (weights + (3 + 2 * own_shards) * network.size)
+    needed += 8 * (batch_size * own_shards // shards) * network.activations_of(network.body)
+    needed *= ranks.neighbours.on_host
     too_deep = network.activations > MAX_ACTIVATIONS
     if too_deep or (needed > _SMALL_BYTES and needed > available_memory()):
         raise ImagerecError(

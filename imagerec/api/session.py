@@ -47,7 +47,7 @@ class Session:
             settings.flip, settings.shift, settings.zoom, settings.cutout, settings.brightness
         )
         ranks = team.ranks
-        self.network, design = recipe.plan_network(settings, examples.task, earlier, ranks.count)
+        self.network, design = recipe.plan_network(settings, examples.task, earlier, ranks)
         random, images = random_stream(settings.seed), max(examples.learned_from, key=len)
         count = min(SAMPLE_IMAGES, max(16, SAMPLE_VALUES // math.prod(examples.task.shape)))
         sample = random.permutation(len(images))[:count]

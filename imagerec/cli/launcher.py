@@ -1,31 +1,34 @@
 """Joins the other ranks when an MPI launcher started the command."""
 
+import faulthandler
 import os
+import signal
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
 from imagerec import extras
 from imagerec.errors import ImagerecError
+from imagerec.ranks import Ranks
 
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
-
+JOINING_SECONDS = 120
 # Of MPICH, Intel MPI and MS-MPI; Open MPI; MVAPICH; and srun. Slurm's comes last, because mpiexec
 # may use srun to start one helper on each node.
 _RANK_COUNTS = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _OTHER_SIGNS = ("PMIX_RANK", "PMI_RANK", "PMI_ID")  # Of launchers that give no count.
 
 
-def _join(_: click.Context, __: click.Parameter, stays_alone: bool) -> "Intracomm | None":
-    """Return the launcher's communicator, and silence every rank but the first."""
+def _join(context: click.Context, _: click.Parameter, stays_alone: bool) -> Ranks | None:
+    """Return the launcher's ranks, and silence all but the first."""
     count = next(filter(None, map(os.environ.get, _RANK_COUNTS)), None)
     if stays_alone or count == "1" or not (count or os.environ.keys() & _OTHER_SIGNS):
         return None
     extras.require("mpi", "Running under an MPI launcher")
     try:
-        from mpi4py.MPI import COMM_WORLD
+        with _stoppable():
+            from mpi4py.MPI import COMM_WORLD
     except (ImportError, RuntimeError) as error:
         raise ImagerecError(
             f"mpi4py cannot start ({str(error).splitlines()[0]}). Load the MPI library of your"
@@ -39,7 +42,22 @@ def _join(_: click.Context, __: click.Parameter, stays_alone: bool) -> "Intracom
         )
     if COMM_WORLD.rank:
         sys.stdout = sys.stderr = open(os.devnull, "w", errors="replace")  # noqa: SIM115
-    return COMM_WORLD
+    ranks: Ranks = context.obj.enter_context(Ranks(COMM_WORLD))
+    return ranks
+
+
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    """MPI waits in C for every rank, even a dead one, and Python's signal handlers cannot run."""
+    numbers = signal.SIGINT, signal.SIGTERM
+    handlers = [signal.signal(number, signal.SIG_DFL) for number in numbers]
+    faulthandler.dump_traceback_later(JOINING_SECONDS, exit=True, file=2)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+        for number, handler in zip(numbers, handlers, strict=True):
+            signal.signal(number, handler)
 
 
 option = click.option(

@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import ExitStack
 from importlib import import_module
 from typing import Any
 
@@ -40,7 +41,8 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             try:
-                return super().invoke(ctx)
+                with ExitStack() as ctx.obj:  # What a command enters here sees it fail.
+                    return super().invoke(ctx)
             finally:
                 sys.stdout.flush()
         except BrokenPipeError:  # The reader, such as `head`, has all that it wants.

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import os
 import statistics
 import warnings
 from collections.abc import Sequence
@@ -16,7 +15,7 @@ from imagerec.data.preprocessing import Preprocessing, Range
 from imagerec.data.stream import TRAITS, traits
 from imagerec.limits import MAX_SIDE
 
-SAMPLE_IMAGES, SAMPLE_PIXELS, SAMPLE_BYTES = 31, 3_000_000, 12_000_000
+SAMPLE_IMAGES, SAMPLE_PIXELS = 31, 3_000_000
 _USUAL_TOPS = (1, 255, 1023, 4095, 16383, 65535)  # Unit floats, then 8 to 16 bits.
 
 
@@ -25,7 +24,7 @@ def sample_pictures(paths: Sequence[str], least_side: int) -> list[Picture]:
     golden = (math.sqrt(5) - 1) / 2  # Its multiples fill the interval evenly at every length.
     places = dict.fromkeys(int(n * golden % 1 * len(paths)) for n in range(4 * SAMPLE_IMAGES))
     pictures: list[Picture] = []
-    pixels = file_bytes = 0
+    pixels = 0
     for place in places:
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -33,9 +32,7 @@ def sample_pictures(paths: Sequence[str], least_side: int) -> list[Picture]:
         except Unreadable:
             continue
         pixels += math.prod(pictures[-1].pixels.shape[:2])
-        file_bytes += os.path.getsize(paths[place])  # A large JPEG is slow even at reduced size.
-        is_enough = pixels > SAMPLE_PIXELS or file_bytes > SAMPLE_BYTES
-        if len(pictures) == SAMPLE_IMAGES or (is_enough and len(pictures) >= 3):
+        if len(pictures) == SAMPLE_IMAGES or (pixels > SAMPLE_PIXELS and len(pictures) >= 3):
             break
     return pictures
 
