@@ -43,11 +43,11 @@ def hold_out(ranks: Array, labels: Array, fraction: float, must_train: Array) ->
     taken = [0] * len(sizes)
     unfilled = {label for label, count in enumerate(wanted) if count}
     barred = set(ranks[must_train].tolist())
-    chosen, too_large = [], []
+    chosen, too_large = set(), []
 
     def take(rank: int, unit: Counter[int]) -> None:
         if all(taken[label] + count < sizes[label] for label, count in unit.items()):
-            chosen.append(rank)
+            chosen.add(rank)
             for label, count in unit.items():
                 taken[label] += count
                 if taken[label] >= wanted[label]:
@@ -65,7 +65,7 @@ def hold_out(ranks: Array, labels: Array, fraction: float, must_train: Array) ->
     for rank, unit in sorted(too_large, key=lambda item: item[1].total()):
         if not all(taken[label] for label in unit):
             take(rank, unit)
-    return np.isin(ranks, np.array(chosen, np.uint64))
+    return np.fromiter(map(chosen.__contains__, ranks.tolist()), bool, len(ranks))
 
 
 def assign_folds(ranks: Array, labels: Array, folds: int) -> Array:
