@@ -23,7 +23,7 @@ reference: .venv/.runs
 # DATA=folder adds the races against PyTorch and JAX, and the ranks. See docs/benchmarks.md.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 bench: .venv/.develops $(if $(DATA),.venv/.races)
-	status=0; \
+	@status=0; \
 	for script in sweep $(if $(DATA),race ranks); do \
 	    $(BENCH) benchmarks/$$script.py $(if $(DATA),--data '$(DATA)') || status=1; \
 	done; \

@@ -82,7 +82,7 @@ def main(description, benchmarks, needs_data=True):
     for name in arguments.names or benchmarks:
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
-            os.environ["XDG_CACHE_HOME"] = folder
+            os.environ["XDG_CACHE_HOME"] = os.path.join(folder, "cache")
             benchmarks[name](data)
             for model in Path().glob("*.npz") if keep else []:
                 shutil.copy(model, keep / f"{name}-{model.name}")

@@ -106,7 +106,7 @@ def written(name):
 def timed(job, *command):
     def once():
         if job.is_cold:
-            shutil.rmtree("imagerec", ignore_errors=True)
+            shutil.rmtree("cache", ignore_errors=True)
         return run(*command)
 
     first = once()
