@@ -280,8 +280,8 @@ def read_value(name: str, kind: Kind, value: Any) -> Any:
         raise SettingsError(f"{flag(name)} must be {kind.limits}, not {value!r}.") from None
 
 
-def read_settings(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Check and convert the values that a user gave. None means not given."""
+def read_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Check and convert each value. None means not given."""
     given = {}
     for key, value in values.items():
         name = key.replace("-", "_")
@@ -289,6 +289,12 @@ def read_settings(values: Mapping[str, Any]) -> dict[str, Any]:
             raise SettingsError(f"There is no setting '{key}'. {suggestion(name, DECLARED)}")
         if value is not None:
             given[name] = read_value(name, DECLARED[name].metadata["kind"], value)
+    return given
+
+
+def read_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Read the values that a user gave, which must also agree with each other."""
+    given = read_values(values)
     if len(lengths := [flag(name) for name in _LENGTHS if name in given]) > 1:
         raise SettingsError(f"{' and '.join(lengths)} each set the run's length. Give one of them.")
     return given

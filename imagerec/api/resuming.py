@@ -11,7 +11,7 @@ from imagerec.api.inputs import weights_of
 from imagerec.api.session import Session
 from imagerec.archive import damaged, read_archive, write_archive
 from imagerec.backend import Array
-from imagerec.config import DECLARED, Settings, flag, overlay, read_settings
+from imagerec.config import Settings, flag, overlay, read_settings, read_values
 from imagerec.data.dataset import Dataset
 from imagerec.errors import ImagerecError, counted, some_of
 
@@ -23,6 +23,7 @@ _START_AFRESH = "or leave out --resume to start afresh"
 class Unfinished:
     path: Path
     given: dict[str, Any]
+    settings: Settings  # Those, with the defaults that the run chose.
     conditions: list[str]
     seconds: float  # Spent so far.
     identity: dict[str, Any]
@@ -36,21 +37,10 @@ class Unfinished:
             stored = [metadata[name] for name in ("conditions", "seconds", "identity", "attempt")]
             conditions, seconds, identity, attempt = stored
             given = read_settings(metadata["given"])
+            settings = Settings(**read_values(identity["settings"]))
         except KeyError as error:
             raise damaged(path, error) from None
-        return Unfinished(path, given, conditions, seconds, identity, attempt, arrays)
-
-    @property
-    def settings(self) -> Settings:
-        """The given settings, with the defaults that the run chose."""
-        stored = self.identity["settings"].items()
-        return Settings(
-            **{
-                name: DECLARED[name].metadata["kind"].read(value)
-                for name, value in stored
-                if value is not None
-            }
-        )
+        return Unfinished(path, given, settings, conditions, seconds, identity, attempt, arrays)
 
     def settings_for(self, given: dict[str, Any], conditions: list[str]) -> dict[str, Any]:
         """The run's own settings apply. The user may repeat them, but need not."""
