@@ -48,7 +48,7 @@ FAMILIES = {
     "autoencoder": Family({"method": "autoencoder", "epochs": 1}),
     "rbm": Family({"method": "rbm", "epochs": 1}, 60_000),
     "dbm": Family({"method": "dbm", "epochs": 3}, 6_000),
-    "vae": Family({"method": "vae", "epochs": 1}, 60_000),
+    "vae": Family({"method": "vae", "epochs": 1}, 6_000),
     "draw": Family({"method": "draw", "epochs": 1}, 6_000),
 }
 
@@ -76,8 +76,8 @@ def jobs(settings, images):
     yield "embed", Job("embed data --out f.npz", "embed('data', out='f.npz')", images)
     yield "inspect", Job("inspect", "inspect()")
     if verb == "pretrain":
-        call = "evaluate_generator('data', 'model.npz', include_seen=True)"
-        yield "evaluate", Job("evaluate data --include-seen", call, images)
+        call = "evaluate_generator('data', 'model.npz')"  # The floor leaves out its sampling.
+        yield "evaluate", Job("evaluate data", call, images, passes=0)
         call = "sample('s.png', 'model.npz', images=['one'])"
         yield "sample", Job("sample --checkpoint model.npz --out s.png one", call, 1)
         return
