@@ -43,10 +43,13 @@ def test_one_two_and_three_ranks_agree(backbone):
     Path("data/cat/broken.png").write_text("no picture")
     # Five shards fall unevenly on two ranks and on three. SGD does not magnify rounding errors.
     steps = {"epochs": 2, "batch_size": 22, "shard_size": 5, "optimizer": "sgd", "lr": 0.02}
+    # At the kinks of a CNN's many ReLUs and maxima, one rounding error can redirect a gradient.
+    conv = {"type": "conv", "channels": 8}
+    smooth = [conv, *({"type": kind} for kind in ("average_pool", "batch_norm", "tanh")), conv]
     cases = {
         "mlp": steps | {"pca": 8, "flip": True, "folds": 2},
         "idle-ranks": steps | {"shard_size": 22, "shift": 0.1, "val_fraction": 0.02},
-        "cnn": steps | {"model": "cnn", "width": 8, "optimizer": "muon", "lr": 0.002},
+        "cnn": steps | {"model": "cnn", "layers": smooth, "optimizer": "muon", "lr": 0.002},
         "backbone": steps | backbone("resnet18") | {"epochs": 1, "batch_size": 64},
         "unlabelled": steps | {"unlabelled": "more"},
         "rbm": steps | {"method": "rbm", "hidden": 6},
