@@ -91,11 +91,11 @@ def train_mlp(args, x, y, test_x):
 def train_cnn(args, x, y, test_x):
     x, test_x = x.permute(0, 3, 1, 2), test_x.permute(0, 3, 1, 2)
     patches = nn.functional.unfold(x[torch.randperm(len(x))[:512]], 4, padding=1, stride=2)
-    weight, bias = whitening(patches.transpose(1, 2).flatten(0, 1), min(24, patches.shape[1]), 1)
+    weight, bias = whitening(patches.transpose(1, 2).flatten(0, 1), 16, 1)
     stem = nn.Conv2d(x.shape[1], 2 * len(bias), 4, 2, 1).requires_grad_(False)
     stem.weight.copy_(torch.hstack([weight, -weight]).T.reshape(stem.weight.shape))
     stem.bias.copy_(torch.hstack([bias, -bias]))
-    layers, channels, width = [stem, nn.ReLU(True)], 2 * len(bias), 64 if x.shape[1] == 3 else 48
+    layers, channels, width = [stem, nn.ReLU(True)], 2 * len(bias), 72 if x.shape[1] == 3 else 48
     filters = []
     for outputs, pools in ((width, True), (width, False), (2 * width, True), (2 * width, False)):
         conv = nn.Conv2d(channels, outputs, 3, padding=1, bias=False)

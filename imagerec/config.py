@@ -146,6 +146,13 @@ class Settings:
         "Halve the first layer's stride, down to 1: more accurate, but slower.",
         models=("cnn",),
     )
+    components: int = setting(
+        0,
+        whole(0),
+        "Principal components of the first layer's patches; 0 takes 24, or 12 of 3×3 patches.",
+        adapts=True,
+        models=("cnn",),
+    )
     layers: list[dict[str, Any]] | None = setting(
         None, LAYERS, "The network, layer by layer (TOML only).", models=("cnn",)
     )

@@ -33,8 +33,8 @@ def interrupt(at=0.4, **settings):
         imagerec.train("data", monitor=Interrupter(at), **settings)
 
 
-def rewrite(change):
-    with np.load("model.npz") as file:
+def rewrite(change, path="model.npz"):
+    with np.load(path) as file:
         arrays = dict(file)
     metadata = json.loads(arrays.pop("metadata").item())
     change(metadata, arrays)
@@ -61,6 +61,24 @@ def test_resuming_keeps_the_defaults_that_the_run_started_with(project, monkeypa
     monkeypatch.setattr("imagerec.models.mlp._suits_muon", lambda *_: False)
     imagerec.train("data", resume=True)
     assert Path("model.npz").read_bytes() == Path("whole.npz").read_bytes()
+
+
+def test_files_that_lack_a_setting_continue_with_its_declared_default():
+    write_classes("data", 20, side=24)
+    settings = {"model": "cnn", "width": 8, "components": 0, "epochs": 4}
+    imagerec.train("data", "whole.npz", **settings)
+    interrupt(**settings)
+
+    def forget(metadata, _):
+        for part in (metadata["given"], metadata["identity"]["settings"]):
+            del part["components"]
+
+    os.replace(rewrite(forget, "model.resume.npz"), "model.resume.npz")
+    imagerec.train("data", resume=True)
+    assert Path("model.npz").read_bytes() == Path("whole.npz").read_bytes()
+    older = rewrite(lambda metadata, _: metadata["settings"].pop("components"))
+    imagerec.train("data", init=older, epochs=1)
+    assert imagerec.load("model.npz").settings["components"] == 0
 
 
 def test_resuming_refuses_changes_by_name(project):

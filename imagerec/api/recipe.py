@@ -29,7 +29,8 @@ from imagerec.training.optimizer import muon_matrices
 
 # What trained weights settle for good.
 INHERITED = [
-    *("model", "hidden", "activation", "pca", "whiten", "width", "depth", "fine_patches", "layers"),
+    *("model", "hidden", "activation", "pca", "whiten"),
+    *("width", "depth", "fine_patches", "components", "layers"),
     *("weights", "fine_tune", "stages", "dropout", "size", "color", "resize", "background"),
 ]
 _SMALL_BYTES = 1 << 26  # Any machine has this much, so asking is not worth an import.
@@ -70,7 +71,8 @@ def inherit(given: dict[str, Any], earlier: Checkpoint) -> dict[str, Any]:
 
 
 def _fixed_by(earlier: Checkpoint) -> dict[str, Any]:
-    fixed = {name: earlier.settings[name] for name in INHERITED if name in earlier.settings}
+    # A setting that is newer than the checkpoint had its declared default.
+    fixed = {name: earlier.settings.get(name, DECLARED[name].default) for name in INHERITED}
     if not isinstance(earlier.model, Classifier):
         fixed.pop("dropout", None)  # The classifier's own choice.
         fixed["activation"] = (

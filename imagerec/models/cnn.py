@@ -34,10 +34,10 @@ class Cnn(Family):
 
     def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
         if "layers" in given:
-            refuse_unused(
-                given, ["width", "depth", "fine_patches", "dropout"], "layers describes the network"
-            )
+            shaping = ["width", "depth", "fine_patches", "components", "dropout"]
+            refuse_unused(given, shaping, "layers describes the network")
         area = task.shape[0] * task.shape[1]
+        is_large, is_grey = area > 40 * 40, task.shape[2] == 1
         epochs = epochs_for(given, 4 * (50_000 / task.images) ** 0.7, 2, 80)
         is_long = epochs >= LONG_RUN_EPOCHS or "time" in given
         batch_size = given.get("batch_size", power_of_two(task.images / 12, 32, 256))
@@ -46,7 +46,9 @@ class Cnn(Family):
         muon_lr = 0.012 * math.sqrt(batch_size / 256) * min(1, (3 / epochs) ** 0.2)
         return {
             # Large images get more stages, which widen; grey ones need fewer filters.
-            "width": 32 if area > 40 * 40 else 48 if task.shape[2] == 1 else 64,
+            "width": 32 if is_large else 48 if is_grey else 72,
+            # With few stages the first costs most, and its time is better spent on width.
+            "components": 0 if is_large else min(16, _patches(task, given.get("fine_patches"))[2]),
             "optimizer": optimizer,
             "lr": {"muon": round(muon_lr, 4), "adamw": 0.003, "sgd": 0.1}[optimizer],
             "momentum": 0.6 if optimizer == "muon" else 0.9,
@@ -57,7 +59,7 @@ class Cnn(Family):
             "batch_size": batch_size,
             "shard_size": min(power_of_two(shard_pixels / area, 16, 64), max(8, batch_size // 2)),
             "shift": 0.07 if is_long else 0.0,
-            "zoom": 0.3 if is_long and area > 40 * 40 else 0.0,
+            "zoom": 0.3 if is_long and is_large else 0.0,
         }
 
     def defaults_with_unlabelled(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
@@ -78,7 +80,7 @@ class Cnn(Family):
                 lambda _, sample, __: fit_standardisation(standardise, sample),
             )
 
-        stem = _patch_layer(task, settings.fine_patches)
+        stem = _patch_layer(task, settings)
         layers = [Frozen([standardise, Planes(), stem, Relu()])]
         layers += _stages([side // stem.stride for side in task.shape[:2]], settings)
         layers += [GlobalPool(), *([Dropout(settings.dropout)] if settings.dropout else [])]
@@ -91,12 +93,16 @@ class Cnn(Family):
         return Design([*layers, Dense(len(task.classes))], prepare)
 
 
-def _patch_layer(task: Task, is_fine: bool) -> Conv:
+def _patches(task: Task, is_fine: bool | None) -> tuple[int, int, int]:
     """Large images take longer strides, since their single pixels say less."""
-    height, width, channels = task.shape
-    side = min(height, width)
-    size, stride, components = _PATCHES[max(0, (side >= 24) + (side >= 160) - is_fine)]
-    return Conv(2 * min(components, size * size * channels), size, stride, 1, bias=True)
+    side = min(task.shape[:2])
+    return _PATCHES[max(0, (side >= 24) + (side >= 160) - bool(is_fine))]
+
+
+def _patch_layer(task: Task, settings: Settings) -> Conv:
+    size, stride, usual = _patches(task, settings.fine_patches)
+    components = min(settings.components or usual, size * size * task.shape[2])
+    return Conv(2 * components, size, stride, 1, bias=True)
 
 
 def _whiten_patches(stem: Conv, planes: Array, random: Random) -> None:
