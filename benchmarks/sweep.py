@@ -122,6 +122,8 @@ def least_seconds(job, folder):
 def sweep(family, _):
     print(f"{family:40}{'Command, s':>11}{'API, s':>9}{'Floor, s':>10}{'Ratio':>7}{'Peak MB':>9}")
     settings, most_images, small_size = FAMILIES[family]
+    if family in PRETRAINED:  # Keep the download out of the first figure.
+        run(IMAGEREC, "train", written("50"), "--model", family, "--size", small_size)
     seconds = {}
     for name, made in SETS.items():
         if made.images > most_images or (made.classes > 2 and "method" in settings):
