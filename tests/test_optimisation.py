@@ -16,7 +16,7 @@ from imagerec.nn.losses import cross_entropy
 from imagerec.nn.optimizers import AdamW, FilterMuon, Muon, RunningMean, Sgd, orthogonalise
 from imagerec.training.calibration import fit_temperature
 from imagerec.training.guard import Guard
-from imagerec.training.objectives import Classification, Consistency
+from imagerec.training.objectives import Classification, Consistency, ManyHeads
 from imagerec.training.optimizer import rate_share
 from imagerec.training.shards import Shards
 
@@ -47,6 +47,21 @@ def test_classification_value_and_gradient(random, balance):
     targets = 0.8 * np.eye(2)[labels] + 0.2 * prior
     assert loss == pytest.approx(-(targets * np.log(odds / odds.sum(1)[:, None])).sum() / 4)
     check_parameters(network, lambda: objective(np.arange(4), 0, Run()), 2 * gradient, random)
+
+
+def test_many_heads_each_learn_from_their_own_examples(random):
+    network = random_network([Dense(2 * 3)], (5,))
+    x, labels = random.normal(size=(4, 5)), np.array([0, 1, 2, 1])
+    settings = Settings(label_smoothing=0, balance=False)
+    each = Classification(network.layers, lambda rows, *_: x[rows], labels, 3, settings)
+    objective = ManyHeads(each, np.array([[1, 0], [0, 1], [1, 0], [0, 1]], bool))
+    examples = np.array([3, 0, 1, 2])
+    loss = objective(examples, 0, run := Run(gradient=np.zeros(network.size), share=0.5))
+
+    logits, targets = network(x, Run())[0], np.eye(3)[labels]
+    first = cross_entropy(logits[::2, :3], targets[::2])[0]
+    assert loss == pytest.approx(first + cross_entropy(logits[1::2, 3:], targets[1::2])[0])
+    check_parameters(network, lambda: objective(examples, 0, Run()), 2 * run.gradient, random)
 
 
 def test_adamw_and_sgd_follow_their_equations(random):

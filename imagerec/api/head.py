@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from imagerec.api.inputs import Feed
-from imagerec.backend import Array
 from imagerec.config import Settings
 from imagerec.data.split import assign_folds, unit_ranks
 from imagerec.machine import Team
+from imagerec.nn.dense import Dense
 from imagerec.nn.description import describe, parse
 from imagerec.nn.losses import log_softmax
 from imagerec.nn.network import Network
@@ -17,6 +17,7 @@ from imagerec.nn.normalisation import Standardise
 from imagerec.nn.parameters import zeros
 from imagerec.training.calibration import fit_temperature
 from imagerec.training.loop import Stage, Trainer
+from imagerec.training.objectives import ManyHeads
 from imagerec.training.shards import Shards
 
 DECAYS = (0.1, 2.0, 8.0, 24.0)
@@ -38,26 +39,27 @@ def choose_decay(feed: Feed, settings: Settings, team: Team) -> float:
     """Return the weight decay with the least cross-validated loss on the training images."""
     train = feed.images
     folds = assign_folds(unit_ranks(train.hashes, train.groups, settings.seed), train.labels, FOLDS)
-    held = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
-    if len(held) < 2:
+    names, sizes = np.unique(folds, return_counts=True)
+    if len(names) < 2:
         return DECAYS[1]
-    held = held[: 1 + ENOUGH_SCORED // len(held[0])]
-    labels = train.labels[np.concatenate(held)]
-    scale = feed.layers[0]
+    # One network has a head for each fold, since on few images a step's cost is all overhead.
+    is_held = folds[:, None] == names[: 1 + ENOUGH_SCORED // sizes[0]]  # (images, heads)
+    scale, heads, classes = feed.layers[0], is_held.shape[1], len(feed.classifier.classes)
+    layers = [*parse(describe(feed.layers[1:-1])), Dense(heads * classes)]
+    network = Network(layers, feed.classifier.network.outputs[scale][1:])
+    network.trained[0].initialise = zeros
+    feed = replace(feed, layers=[scale, *layers])
 
-    def held_out_logits(scored: Array, trial: Settings) -> Array:
-        head = Network(parse(describe(feed.layers[1:])), feed.classifier.network.outputs[scale][1:])
-        head.trained[0].initialise = zeros
-        through_head = replace(feed, layers=[scale, *head.layers])
-        fitted = through_head[np.setdiff1d(np.arange(len(train)), scored)]
-        fitted = fitted.fetched(Shards(len(fitted.images), trial, team.ranks).needed())
-        for _ in Trainer(head, [Stage(fitted.classification(trial))], trial, team).run():
-            pass
-        return through_head[scored].logits(team)
+    is_fitted, is_scored = ~is_held.all(axis=1), is_held.any(axis=1)
+    fitted = feed[is_fitted].fetched(Shards(int(is_fitted.sum()), settings, team.ranks).needed())
+    objective = ManyHeads(fitted.classification(settings), ~is_held[is_fitted])
+    labels = train.labels[is_scored]
 
     def loss(decay: float) -> float:
         trial = replace(settings, weight_decay=decay, time=None, patience=None)
-        logits = np.concatenate([held_out_logits(scored, trial) for scored in held])
+        for _ in Trainer(network, [Stage(objective)], trial, team).run():
+            pass
+        logits = feed[is_scored].logits(team).reshape(-1, heads, classes)[is_held[is_scored]]
         calibrated = log_softmax(logits / fit_temperature(logits, labels))
         return float(-calibrated[np.arange(len(labels)), labels].mean())
 

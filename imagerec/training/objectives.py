@@ -71,6 +71,32 @@ class Classification:
         return cross_entropy(logits + self.log_prior, targets)
 
 
+class ManyHeads:
+    """The sum of several classifiers' losses, whose logits the layers give side by side.
+
+    `learns`, (examples, heads), says which heads learn from each example.
+    """
+
+    def __init__(self, each: Classification, learns: Array) -> None:
+        self.each, self.learns, self.examples = each, learns, each.examples
+        self.heads = learns.shape[1]
+        self.ignorant_loss = self.heads * each.ignorant_loss
+
+    def __call__(self, examples: Array, epoch: int, run: Run) -> Array:
+        each = self.each
+        outputs, backward = chain(each.layers, each.inputs(examples, epoch, run), run)
+        logits = outputs.reshape(len(examples), self.heads, -1)
+        rows, heads = xp.nonzero(self.learns[examples])
+        d_logits = xp.zeros_like(logits)
+        loss, d_logits[rows, heads] = each.loss(logits[rows, heads], each.labels[examples[rows]])
+        backward(d_logits.reshape(outputs.shape) * (self.heads * run.share))
+        total: Array = self.heads * loss
+        return total
+
+    def beats_guessing(self, examples: Array) -> bool:
+        return bool(self(examples, 0, Run()) < CLEARLY * self.heads * self.each.guessing_loss)
+
+
 class Consistency:
     """Classification, plus confident guesses at unlabelled images as their labels (FixMatch, Sohn
     et al., 2020). A guess is made on the `plain` image and learned on the `distorted` one.
