@@ -14,6 +14,7 @@ from measure import HERE, imagerec, judge, main, run
 
 RUNS = 3
 HAS_BF16 = any(flag in Path("/proc/cpuinfo").read_text() for flag in ("avx512_bf16", "amx_bf16"))
+BF16 = " --bf16" if HAS_BF16 else ""
 
 
 class Race(NamedTuple):
@@ -29,36 +30,35 @@ RACES = {
         0.90,
         3,
         "",
-        ["jax-mlp --epochs 7", "torch-mlp --epochs 8 --bf16"],
-        "train-mlp --epochs 4 --bf16",
+        ["jax-mlp --epochs 7", f"torch-mlp --epochs 8{BF16}"],
+        f"train-mlp --epochs 4{BF16}",
     ),
     "mnist-mlp": Race(
         0.985,
         2.5,
         "",
-        ["jax-mlp --epochs 3", "torch-mlp --epochs 5 --bf16"],
-        "train-mlp --epochs 4 --bf16",
+        ["jax-mlp --epochs 3", f"torch-mlp --epochs 5{BF16}"],
+        f"train-mlp --epochs 4{BF16}",
     ),
     "fashion-cnn": Race(
         0.925,
         2,
         "--model cnn --epochs 3",
-        ["torch-cnn --epochs 3 --bf16"],
-        "train-cnn --epochs 3 --bf16",
+        [f"torch-cnn --epochs 3{BF16}"],
+        f"train-cnn --epochs 3{BF16}",
     ),
     "cifar10-cnn": Race(
         0.825,
         2.5,
         "--model cnn --flip --epochs 3",
-        ["torch-cnn --epochs 5 --flip --bf16"],
-        "train-cnn --epochs 3 --flip --bf16",
+        [f"torch-cnn --epochs 5 --flip{BF16}"],
+        f"train-cnn --epochs 3 --flip{BF16}",
     ),
 }
 
 
 def peer(script, options, *arguments):
-    words = [word for word in options.split() if HAS_BF16 or word != "--bf16"]
-    return run(sys.executable, HERE / script, *words, *arguments)
+    return run(sys.executable, HERE / script, *options.split(), *arguments)
 
 
 def race(name, data):
@@ -94,8 +94,9 @@ def predict(name, model, data):
     sides = {
         "imagerec": lambda: imagerec("predict", folder),
         "float32": lambda: script("predict", folder, "--checkpoint", "model.npz"),
-        "bf16": lambda: script("predict --bf16", folder, "--checkpoint", "model.npz"),
     }
+    if HAS_BF16:
+        sides["bf16"] = lambda: script("predict --bf16", folder, "--checkpoint", "model.npz")
     rounds = [{side: go() for side, go in sides.items()} for _ in range(RUNS)]
     medians = {side: statistics.median(one[side].seconds for one in rounds) for side in sides}
     ours, theirs = (
@@ -107,7 +108,7 @@ def predict(name, model, data):
     for side, seconds in medians.items():
         judge(f"{title}: {side}, seconds", seconds)
     ours = medians.pop("imagerec")
-    judge(f"{title}: times faster than the faster", min(medians.values()) / ours, at_least=2)
+    judge(f"{title}: times faster than PyTorch", min(medians.values()) / ours, at_least=2)
 
 
 if __name__ == "__main__":
