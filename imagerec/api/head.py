@@ -53,13 +53,14 @@ def choose_decay(feed: Feed, settings: Settings, team: Team) -> float:
     is_fitted, is_scored = ~is_held.all(axis=1), is_held.any(axis=1)
     fitted = feed[is_fitted].fetched(Shards(int(is_fitted.sum()), settings, team.ranks).needed())
     objective = ManyHeads(fitted.classification(settings), ~is_held[is_fitted])
-    labels = train.labels[is_scored]
+    scored, own_head = feed[is_scored], is_held[is_scored]
+    labels = scored.images.labels
 
     def loss(decay: float) -> float:
         trial = replace(settings, weight_decay=decay, time=None, patience=None)
         for _ in Trainer(network, [Stage(objective)], trial, team).run():
             pass
-        logits = feed[is_scored].logits(team).reshape(-1, heads, classes)[is_held[is_scored]]
+        logits = scored.logits(team).reshape(-1, heads, classes)[own_head]
         calibrated = log_softmax(logits / fit_temperature(logits, labels))
         return float(-calibrated[np.arange(len(labels)), labels].mean())
 
