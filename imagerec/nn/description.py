@@ -1,8 +1,7 @@
 """Layers to and from plain data, as checkpoints and TOML files hold them."""
 
 import dataclasses
-import re
-from importlib import import_module
+import pkgutil
 from typing import Any
 
 from imagerec.errors import suggestion
@@ -10,32 +9,49 @@ from imagerec.nn.layer import Layer
 
 Description = dict[str, Any]
 
+# The keys are part of the checkpoint format and never change; a class may be renamed or moved.
+# Modules are imported on need, so that a prediction loads only the layers that its network has.
+LAYER_TYPES = {
+    "relu": "activations:Relu",
+    "gelu": "activations:Gelu",
+    "sigmoid": "activations:Sigmoid",
+    "tanh": "activations:Tanh",
+    "dropout": "activations:Dropout",
+    "tokens": "attention:Tokens",
+    "class_token": "attention:ClassToken",
+    "attention": "attention:Attention",
+    "frozen": "combinators:Frozen",
+    "residual": "combinators:Residual",
+    "conv": "convolution:Conv",
+    "dense": "dense:Dense",
+    "planes": "layout:Planes",
+    "flatten": "layout:Flatten",
+    "standardise": "normalisation:Standardise",
+    "batch_norm": "normalisation:BatchNorm",
+    "layer_norm": "normalisation:LayerNorm",
+    "max_pool": "pooling:MaxPool",
+    "average_pool": "pooling:AveragePool",
+    "global_pool": "pooling:GlobalPool",
+    "autoencoder": "generative.autoencoders:Autoencoder",
+    "vae": "generative.autoencoders:Vae",
+    "draw": "generative.draw:Draw",
+    "rbm": "generative.rbm:Rbm",
+    "gaussian_rbm": "generative.rbm:GaussianRbm",
+    "spike_slab_rbm": "generative.rbm:SpikeSlabRbm",
+    "subspace_rbm": "generative.rbm:SubspaceRbm",
+    "dbn": "generative.stacks:Dbn",
+    "dbm": "generative.stacks:Dbm",
+}
+_TYPE_NAMES = {f"imagerec.nn.{place}": name for name, place in LAYER_TYPES.items()}
+
 
 def type_name(kind: type[Layer]) -> str:
-    """Return 'max_pool' for MaxPool."""
-    return re.sub(r"(?<=.)(?=[A-Z])", "_", kind.__name__).lower()
-
-
-# Imported on need, so that a prediction loads only the layers that its network has.
-_MODULES = {
-    "activations": ("relu", "gelu", "sigmoid", "tanh", "dropout"),
-    "attention": ("tokens", "class_token", "attention"),
-    "combinators": ("frozen", "residual"),
-    "convolution": ("conv",),
-    "dense": ("dense",),
-    "layout": ("planes", "flatten"),
-    "normalisation": ("standardise", "batch_norm", "layer_norm"),
-    "pooling": ("max_pool", "average_pool", "global_pool"),
-    "generative.autoencoders": ("autoencoder", "vae"),
-    "generative.draw": ("draw",),
-    "generative.rbm": ("rbm", "gaussian_rbm", "spike_slab_rbm", "subspace_rbm"),
-    "generative.stacks": ("dbn", "dbm"),
-}
-LAYER_TYPES = {name: module for module, names in _MODULES.items() for name in names}
+    """Return the name under which files hold this kind of layer."""
+    return _TYPE_NAMES[f"{kind.__module__}:{kind.__name__}"]
 
 
 def _class_of(name: str) -> Any:
-    return getattr(import_module(f"imagerec.nn.{LAYER_TYPES[name]}"), name.title().replace("_", ""))
+    return pkgutil.resolve_name(f"imagerec.nn.{LAYER_TYPES[name]}")
 
 
 def describe(layers: list[Layer]) -> list[Description]:
