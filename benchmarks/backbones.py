@@ -12,8 +12,8 @@ from PIL import Image
 from torch.utils.mkldnn import to_mkldnn
 from torch_backbones import as_batch, published
 
-from imagerec.api import recipe
-from imagerec.machine import Team
+from imagerec.training import plan as recipe
+from imagerec.runtime.threads import Team
 from imagerec.models.classifier import Classifier
 from imagerec.models.family import Task
 from imagerec.models.model import mean_output

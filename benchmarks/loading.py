@@ -12,8 +12,8 @@ import psutil
 from measure import HERE, PYTHON, best_seconds, imagerec, judge, main, run
 from PIL import Image
 
-from imagerec.data.decode import decode
-from imagerec.data.preprocessing import Preprocessing
+from imagerec.data.images.decode import decode
+from imagerec.data.images.preprocessing import Preprocessing
 
 
 def start_up(_):

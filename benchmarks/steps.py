@@ -10,8 +10,8 @@ import torch
 from measure import best_seconds, judge, main
 from torch import nn
 
-from imagerec.api import recipe
-from imagerec.machine import Team
+from imagerec.training import plan as recipe
+from imagerec.runtime.threads import Team
 from imagerec.models.family import Task
 from imagerec.nn.description import type_name
 from imagerec.training.loop import Stage, Trainer

@@ -16,7 +16,7 @@ from measure import IMAGEREC, PYTHON, judge, main, run
 from synthetic import Set
 
 from imagerec import load
-from imagerec.config import PRETRAINED
+from imagerec.settings.declarations import PRETRAINED
 
 SETS = {
     "50": Set(50, 2),

@@ -3,8 +3,8 @@
 import click
 
 from imagerec.cli.main import cli
-from imagerec.config import DECLARED
-from imagerec.presets import presets
+from imagerec.settings.declarations import DECLARED
+from imagerec.settings.presets import presets
 
 INTRODUCTION = """\
 # Reference

@@ -7,23 +7,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # `x as x` marks each name as exported.
-    from imagerec.api.checking import check as check
-    from imagerec.api.embedding import embed as embed
-    from imagerec.api.evaluation import evaluate as evaluate
-    from imagerec.api.explaining import explain as explain
-    from imagerec.api.exporting import export as export
-    from imagerec.api.generating import evaluate_generator as evaluate_generator
-    from imagerec.api.generating import sample as sample
-    from imagerec.api.inference import load as load
-    from imagerec.api.inspecting import draw_filters as draw_filters
-    from imagerec.api.inspecting import inspect as inspect
-    from imagerec.api.monitor import Monitor as Monitor
-    from imagerec.api.prediction import Prediction as Prediction
-    from imagerec.api.prediction import predict as predict
-    from imagerec.api.pretraining import pretrain as pretrain
-    from imagerec.api.training import TrainResult as TrainResult
-    from imagerec.api.training import train as train
-    from imagerec.checkpoint import Checkpoint as Checkpoint
+    from imagerec.api.check import check as check
+    from imagerec.api.embed import embed as embed
+    from imagerec.api.evaluate import evaluate as evaluate
+    from imagerec.api.explain import explain as explain
+    from imagerec.api.export import export as export
+    from imagerec.api.sample import evaluate_generator as evaluate_generator
+    from imagerec.api.sample import sample as sample
+    from imagerec.inference.predictor import load as load
+    from imagerec.api.inspect import draw_filters as draw_filters
+    from imagerec.api.inspect import inspect as inspect
+    from imagerec.runtime.monitor import Monitor as Monitor
+    from imagerec.api.predict import Prediction as Prediction
+    from imagerec.api.predict import predict as predict
+    from imagerec.api.pretrain import pretrain as pretrain
+    from imagerec.api.train import TrainResult as TrainResult
+    from imagerec.api.train import train as train
+    from imagerec.checkpoint.format import Checkpoint as Checkpoint
     from imagerec.errors import ImagerecError as ImagerecError
     from imagerec.errors import SettingsError as SettingsError
     from imagerec.report.audit import Audit as Audit
@@ -32,19 +32,19 @@ if TYPE_CHECKING:  # `x as x` marks each name as exported.
 __version__ = "0.2.0"
 
 _HOMES = {
-    "api.checking": ("check",),
-    "api.embedding": ("embed",),
-    "api.evaluation": ("evaluate",),
-    "api.explaining": ("explain",),
-    "api.exporting": ("export",),
-    "api.generating": ("evaluate_generator", "sample"),
-    "api.inference": ("load",),
-    "api.inspecting": ("draw_filters", "inspect"),
-    "api.monitor": ("Monitor",),
-    "api.prediction": ("Prediction", "predict"),
-    "api.pretraining": ("pretrain",),
-    "api.training": ("TrainResult", "train"),
-    "checkpoint": ("Checkpoint",),
+    "api.check": ("check",),
+    "api.embed": ("embed",),
+    "api.evaluate": ("evaluate",),
+    "api.explain": ("explain",),
+    "api.export": ("export",),
+    "api.sample": ("evaluate_generator", "sample"),
+    "inference.predictor": ("load",),
+    "api.inspect": ("draw_filters", "inspect"),
+    "runtime.monitor": ("Monitor",),
+    "api.predict": ("Prediction", "predict"),
+    "api.pretrain": ("pretrain",),
+    "api.train": ("TrainResult", "train"),
+    "checkpoint.format": ("Checkpoint",),
     "errors": ("ImagerecError", "SettingsError"),
     "report.audit": ("Audit",),
     "report.evaluation": ("Evaluation",),

@@ -13,7 +13,7 @@ import imagerec
 from imagerec.api import running
 from imagerec.api.job import assembled
 from imagerec.cli.main import main
-from imagerec.data import stream
+from imagerec.data.images import stream
 from imagerec.data.dataset import Dataset
 from imagerec.models.catalogue import FAMILIES
 from imagerec.training.loop import Trainer

@@ -8,9 +8,10 @@ import pytest
 from helpers import Notes, weights, write_classes
 
 import imagerec
-from imagerec.data import cache, dataset, stream
+from imagerec.data.images import stream
+from imagerec.data import cache, dataset
 from imagerec.data.cache import Cache
-from imagerec.machine import Team
+from imagerec.runtime.threads import Team
 
 RECORD = np.dtype([("key", "u8"), ("value", "u8", 124)])  # 1,000 bytes
 
@@ -121,7 +122,7 @@ import os, multiprocessing, time
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 multiprocessing.set_start_method("{method}")
 import imagerec
-from imagerec.data import workers
+from imagerec.runtime import workers
 workers.WORTH_FORKING = workers.WORTH_SPAWNING = workers.CHUNK_SECONDS = 0
 print("top", flush=True)
 imagerec.train("data", "parallel.npz", epochs=1, threads=3, cache=False)

@@ -42,7 +42,7 @@ def test_clean_data_has_no_findings(project):
 
 
 def test_resized_and_recompressed_copies_are_found(monkeypatch):
-    monkeypatch.setattr("imagerec.data.duplicates.LEAF", 16)
+    monkeypatch.setattr("imagerec.data.splits.copies.LEAF", 16)
     random = np.random.default_rng(0)
     for n in range(150):
         save(f"data/{n % 2}/{n}.png", pixels := scene(random))

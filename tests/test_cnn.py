@@ -6,7 +6,7 @@ from helpers import save, weights, write_classes
 
 import imagerec
 from imagerec import ImagerecError
-from imagerec.api import recipe
+from imagerec.training import plan as recipe
 from imagerec.models.family import Task
 
 SMALL = {"model": "cnn", "width": 8}

@@ -12,7 +12,7 @@ from helpers import CLASSES, Notes, photo, picture, save, weights, write_classes
 
 import imagerec
 from imagerec import ImagerecError
-from imagerec.data.sources import open_source
+from imagerec.data.sources.opening import open_source
 
 
 def listed(data="data", split="train", labels=None):
@@ -107,7 +107,7 @@ def test_training_never_reads_test_and_never_writes_in_the_data(monkeypatch):
 
 
 def test_one_colour_image_makes_the_model_colour(monkeypatch):
-    monkeypatch.setattr("imagerec.data.survey.SAMPLE_IMAGES", 1)
+    monkeypatch.setattr("imagerec.data.images.survey.SAMPLE_IMAGES", 1)
     write_classes("data", 5)
     imagerec.train("data", epochs=1)
     assert imagerec.load("model.npz").preprocessing.shape == (12, 12, 1)

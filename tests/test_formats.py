@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
-from imagerec.data.decode import decode
-from imagerec.data.formats import Unreadable
-from imagerec.data.preprocessing import Preprocessing
+from imagerec.data.images.decode import decode
+from imagerec.data.images.formats import Unreadable
+from imagerec.data.images.preprocessing import Preprocessing
 
 RGB = Preprocessing(40, 24, 3)
 DEEP = np.random.default_rng(0).integers(0, 65536, (24, 40, 3), np.uint16)

@@ -10,7 +10,7 @@ from PIL import Image
 
 import imagerec
 from imagerec import ImagerecError
-from imagerec.data.split import assign_folds, hold_out, unit_ranks
+from imagerec.data.splits.assignment import assign_folds, hold_out, unit_ranks
 from imagerec.report.gates import accuracy_gate
 from imagerec.report.metrics import Scores, interval
 

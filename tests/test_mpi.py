@@ -12,8 +12,8 @@ from helpers import COMMAND, in_subprocess, weights, write_classes
 from numpy.testing import assert_allclose, assert_array_equal
 
 import imagerec
-from imagerec import extras
-from imagerec.machine import usable_cores
+from imagerec.runtime import extras
+from imagerec.runtime.threads import usable_cores
 
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
 SCRIPT = [sys.executable, Path(__file__).with_name("on_ranks.py")]

@@ -13,7 +13,7 @@ from helpers import COMMAND, Notes, in_subprocess, weights, write_classes
 
 import imagerec
 from imagerec import ImagerecError
-from imagerec.api.destination import Destination
+from imagerec.outputs.run_files import Destination
 
 SETTINGS = {"epochs": 6, "shift": 0.1, "patience": 5}
 

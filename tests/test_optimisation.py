@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from imagerec.config import Settings
+from imagerec.settings.declarations import Settings
 from imagerec.models.components import whitening
 from imagerec.nn.activations import Tanh
 from imagerec.nn.dense import Dense

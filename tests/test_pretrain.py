@@ -14,7 +14,7 @@ from test_shipping import onnx_probabilities
 
 import imagerec
 from imagerec import ImagerecError, SettingsError
-from imagerec.config import METHODS
+from imagerec.settings.declarations import METHODS
 
 VARIANTS = [
     *({"method": method} for method in METHODS),

@@ -11,8 +11,8 @@ from tiny_backbones import FAMILIES, make_weights, reference_features
 
 import imagerec
 from imagerec import ImagerecError, SettingsError
-from imagerec.api import inputs
-from imagerec.models.dino import bicubic
+from imagerec.training import feeds as inputs
+from imagerec.models.backbones.dino import bicubic
 from imagerec.nn.combinators import Frozen, chain
 from imagerec.nn.layer import Run
 
@@ -102,7 +102,7 @@ def test_download_and_its_failure(backbone, monkeypatch):
 
 def test_only_training_needs_the_extra(backbone, monkeypatch):
     imagerec.train("data", **backbone("resnet18"), epochs=1)
-    monkeypatch.setattr("imagerec.extras.find_spec", lambda _: None)
+    monkeypatch.setattr("imagerec.runtime.extras.find_spec", lambda _: None)
     assert len(list(imagerec.predict("data"))) == 30
     with pytest.raises(ImagerecError, match="pip install huggingface_hub safetensors"):
         imagerec.train("data", model="resnet18")

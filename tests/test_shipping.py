@@ -13,11 +13,11 @@ from PIL import Image
 from test_layers import IMAGE, NETWORKS
 
 import imagerec
-from imagerec.machine import Team
-from imagerec.models.attribution import evidence
+from imagerec.runtime.threads import Team
+from imagerec.inference.attribution import evidence
 from imagerec.models.classifier import Classifier
-from imagerec.models.filters import Deconvolution, first_filters
-from imagerec.models.onnx.classifier import to_onnx
+from imagerec.inference.filters import Deconvolution, first_filters
+from imagerec.onnx.classifier import to_onnx
 from imagerec.nn.activations import Relu
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense

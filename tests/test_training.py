@@ -7,7 +7,7 @@ from helpers import CLASSES, REPOSITORY, Notes, weights, write_classes
 
 import imagerec
 from imagerec import ImagerecError, SettingsError
-from imagerec.presets import presets, read_configs
+from imagerec.settings.presets import presets, read_configs
 
 SAMPLE = REPOSITORY / "data"
 

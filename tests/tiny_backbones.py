@@ -5,8 +5,8 @@ import math
 import numpy as np
 from test_convolution import naive
 
-from imagerec.models.dino import Dino, bicubic
-from imagerec.models.resnet import ResNet
+from imagerec.models.backbones.dino import Dino, bicubic
+from imagerec.models.backbones.resnet import ResNet
 
 FAMILIES = {
     "resnet18": ResNet("tiny/basic", (1, 2, 1, 1), has_bottlenecks=False, width=8),

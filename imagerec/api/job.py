@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from imagerec.api.monitor import Monitor
-from imagerec.machine import Team
-from imagerec.ranks import Ranks
+from imagerec.runtime.monitor import Monitor
+from imagerec.runtime.threads import Team
+from imagerec.runtime.mpi import Ranks
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

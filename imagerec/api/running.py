@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from imagerec.api import PathLike
-from imagerec.api.destination import Destination
-from imagerec.api.monitor import Monitor
-from imagerec.api.resuming import Unfinished, write_unfinished
+from imagerec.outputs.run_files import Destination
+from imagerec.runtime.monitor import Monitor
+from imagerec.training.resume import Unfinished, write_unfinished
 from imagerec.api.session import Session
-from imagerec.checkpoint import Checkpoint
-from imagerec.config import Settings
+from imagerec.checkpoint.format import Checkpoint
+from imagerec.settings.declarations import Settings
 from imagerec.errors import ImagerecError, counted
-from imagerec.ranks import Ranks
+from imagerec.runtime.mpi import Ranks
 
 SAVE_EVERY_SECONDS = 10.0
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from imagerec.api import recipe
-from imagerec.api.examples import Examples
-from imagerec.api.monitor import Monitor
-from imagerec.backend import Array, random_stream
-from imagerec.checkpoint import Checkpoint
-from imagerec.config import Settings
+from imagerec.training import plan as recipe
+from imagerec.training.examples import Examples
+from imagerec.runtime.monitor import Monitor
+from imagerec.runtime.backend import Array, random_stream
+from imagerec.checkpoint.format import Checkpoint
+from imagerec.settings.declarations import Settings
 from imagerec.data.augment import Augmentation
 from imagerec.errors import SettingsError
-from imagerec.machine import Team
+from imagerec.runtime.threads import Team
 from imagerec.models.model import Model
 from imagerec.nn.parameters import Role
 from imagerec.training.loop import Progress, Record, Stage, Trainer, Validation

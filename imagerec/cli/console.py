@@ -5,7 +5,7 @@ import sys
 import time
 from typing import Any, Self, TextIO
 
-from imagerec.api.monitor import Monitor
+from imagerec.runtime.monitor import Monitor
 from imagerec.report.text import printable
 
 FAILED, WRONG_USAGE, GATE_MISSED, INTERRUPTED = 1, 2, 3, 130

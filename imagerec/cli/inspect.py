@@ -14,7 +14,7 @@ from imagerec.errors import SettingsError
 from imagerec.report.text import printable, table
 
 if TYPE_CHECKING:
-    from imagerec.api.inspecting import Summary
+    from imagerec.api.inspect import Summary
 
 
 @click.command("inspect")

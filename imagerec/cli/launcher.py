@@ -9,9 +9,9 @@ from contextlib import contextmanager
 
 import click
 
-from imagerec import extras
+from imagerec.runtime import extras
 from imagerec.errors import ImagerecError
-from imagerec.ranks import Ranks
+from imagerec.runtime.mpi import Ranks
 
 JOINING_SECONDS = 120
 # Of MPICH, Intel MPI and MS-MPI; Open MPI; MVAPICH; and srun. Slurm's comes last, because mpiexec

@@ -8,7 +8,7 @@ import click
 
 from imagerec.api import DEFAULT_CHECKPOINT
 from imagerec.errors import SettingsError
-from imagerec.limits import CACHE_GB
+from imagerec.runtime.limits import CACHE_GB
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -16,7 +16,7 @@ from imagerec.cli.console import FAILED, Console
 from imagerec.report.text import csv_cell, printable
 
 if TYPE_CHECKING:
-    from imagerec.api.prediction import Prediction
+    from imagerec.api.predict import Prediction
 
 
 @click.command("predict")

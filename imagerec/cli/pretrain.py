@@ -10,7 +10,7 @@ from imagerec.api import DEFAULT_GENERATOR
 from imagerec.cli import launcher, options
 from imagerec.cli.console import Console, emit
 from imagerec.cli.settings import setting_flags
-from imagerec.config import METHODS, settings_of
+from imagerec.settings.declarations import METHODS, settings_of
 from imagerec.errors import counted
 from imagerec.report.text import printable
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import click
 
 from imagerec.cli.options import Function
-from imagerec.config import DECLARED, LAYERS, SWITCH, flag
+from imagerec.settings.declarations import DECLARED, LAYERS, SWITCH, flag
 
 
 def setting_flags(*names: str) -> Callable[[Function], Function]:

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import imagerec
-from imagerec import extras
+from imagerec.runtime import extras
 from imagerec.api import DEFAULT_CHECKPOINT
 from imagerec.cli import launcher, options
 from imagerec.cli.console import GATE_MISSED, Console, emit, say
 from imagerec.cli.settings import setting_flags
-from imagerec.config import CLASSIFIERS, PRETRAINED, flag, settings_of
+from imagerec.settings.declarations import CLASSIFIERS, PRETRAINED, flag, settings_of
 from imagerec.errors import counted
 from imagerec.report.text import printable, span
 
 if TYPE_CHECKING:
-    from imagerec.api.training import TrainResult
+    from imagerec.api.train import TrainResult
 
 
 @click.command("train")

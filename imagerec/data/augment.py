@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from imagerec.backend import Array, Random, xp
+from imagerec.runtime.backend import Array, Random, xp
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ from functools import partial
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from imagerec.backend import Array
+from imagerec.runtime.backend import Array
 from imagerec.data.cache import Cache, Table, scratch_table
-from imagerec.data.listing import Listing, name_within
-from imagerec.data.preprocessing import Preprocessing
-from imagerec.data.stream import TRAIT_NAMES, TRAITS, decode_files, record_type
-from imagerec.data.workers import map_chunks
-from imagerec.machine import Team
-from imagerec.ranks import Ranks
+from imagerec.data.sources.listing import Listing, name_within
+from imagerec.data.images.preprocessing import Preprocessing
+from imagerec.data.images.stream import TRAIT_NAMES, TRAITS, decode_files, record_type
+from imagerec.runtime.workers import map_chunks
+from imagerec.runtime.threads import Team
+from imagerec.runtime.mpi import Ranks
 
 # A file this fresh could change again without its coarse timestamps showing it.
 SETTLING_NANOSECONDS = 2 * 10**9

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from imagerec.backend import Array, xp
+from imagerec.runtime.backend import Array, xp
 from imagerec.models.model import Model, mean_output
 from imagerec.nn.losses import log_softmax
 

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from imagerec.backend import Array, Random, xp
-from imagerec.config import Settings, refuse_unused
+from imagerec.runtime.backend import Array, Random, xp
+from imagerec.settings.declarations import Settings, refuse_unused
 from imagerec.models.components import whitening
 from imagerec.models.family import (
     Design,

@@ -1,6 +1,6 @@
 """Principal components, for the MLP's input and the CNN's first filters."""
 
-from imagerec.backend import Array, Random, xp
+from imagerec.runtime.backend import Array, Random, xp
 
 
 def whitening(

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from imagerec.backend import Array, Random, xp
-from imagerec.config import Settings
+from imagerec.runtime.backend import Array, Random, xp
+from imagerec.settings.declarations import Settings
 from imagerec.errors import SettingsError
 from imagerec.models.family import Design, Family, Task, epochs_for, power_of_two
 from imagerec.nn.activations import Relu, Sigmoid

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import cast
 
-from imagerec.backend import Array
+from imagerec.runtime.backend import Array
 from imagerec.models.model import Model, mean_output
 from imagerec.nn.generative.base import Generative
 

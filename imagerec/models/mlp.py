@@ -4,8 +4,8 @@ import math
 from itertools import pairwise
 from typing import Any
 
-from imagerec.backend import Array, Random
-from imagerec.config import Settings, refuse_unused
+from imagerec.runtime.backend import Array, Random
+from imagerec.settings.declarations import Settings, refuse_unused
 from imagerec.errors import SettingsError
 from imagerec.models.components import whitening
 from imagerec.models.family import (

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from imagerec.backend import Array, xp
-from imagerec.machine import Team
+from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.threads import Team
 from imagerec.nn.combinators import chain
 from imagerec.nn.layer import Layer, Run
 from imagerec.nn.network import Network

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, cast
 
-from imagerec.backend import Array, Random
+from imagerec.runtime.backend import Array, Random
 from imagerec.models.classifier import Classifier
 from imagerec.models.family import Design, Task, epochs_for, power_of_two
 from imagerec.models.model import Model

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from imagerec.backend import Array, xp
+from imagerec.runtime.backend import Array, xp
 from imagerec.nn.layer import Backward, Layer, Run, long_rows
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, cast
 
-from imagerec.backend import Array, xp
+from imagerec.runtime.backend import Array, xp
 from imagerec.nn.layer import BATCH, NO_GRADIENT, Backward, Layer, Run
 from imagerec.nn.parameters import Scope, Shape
 

@@ -13,7 +13,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 
-from imagerec.backend import Array, Random, random_stream, xp
+from imagerec.runtime.backend import Array, Random, random_stream, xp
 from imagerec.nn.parameters import Parameter, Role, Scope, Shape
 
 BATCH = -1

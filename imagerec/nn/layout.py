@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from imagerec.backend import Array, xp
+from imagerec.runtime.backend import Array, xp
 from imagerec.nn.layer import BATCH, Backward, Layer, Run, expect_layout
 from imagerec.nn.parameters import Scope, Shape
 

@@ -1,6 +1,6 @@
 """Losses, each returned with its gradient."""
 
-from imagerec.backend import Array, xp
+from imagerec.runtime.backend import Array, xp
 
 
 def log_softmax(logits: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from imagerec.backend import Array, xp
+from imagerec.runtime.backend import Array, xp
 from imagerec.nn.layer import Backward, Layer, Run, along_row, long_rows, sum_rows
 from imagerec.nn.parameters import Role, Scope, Shape, ones, zeros
 

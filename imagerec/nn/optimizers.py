@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from functools import reduce
 
-from imagerec.backend import Array, xp
+from imagerec.runtime.backend import Array, xp
 
 
 class Rule(ABC):

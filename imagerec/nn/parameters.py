@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from enum import IntEnum
 
-from imagerec.backend import Array, Random, xp
+from imagerec.runtime.backend import Array, Random, xp
 
 Shape = tuple[int, ...]
 Initialiser = Callable[[Random, Shape], Array]

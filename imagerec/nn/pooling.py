@@ -4,7 +4,7 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
-from imagerec.backend import Array, xp
+from imagerec.runtime.backend import Array, xp
 from imagerec.nn.convolution import window_grid
 from imagerec.nn.layer import BATCH, Backward, Layer, Run, expect_layout
 from imagerec.nn.parameters import Scope, Shape

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from imagerec.backend import Array, xp
+from imagerec.runtime.backend import Array, xp
 from imagerec.nn.activations import sigmoid
 from imagerec.nn.dense import Dense
 from imagerec.nn.layer import BATCH, Backward, Layer, Run, expect_layout

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
-from imagerec.backend import Array, xp
+from imagerec.runtime.backend import Array, xp
 
 
 class Transforms(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imagerec.data.listing import relative_to
+from imagerec.data.sources.listing import relative_to
 from imagerec.errors import counted
 from imagerec.report.metrics import Scores
 from imagerec.report.text import csv_cell, printable, span

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from imagerec.backend import Array
+from imagerec.runtime.backend import Array
 from imagerec.report.metrics import Scores
 
 FALSE_ALARMS = 0.05  # At most, for two equally good models: half overall, half for all classes.

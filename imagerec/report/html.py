@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from imagerec.backend import Array
+from imagerec.runtime.backend import Array
 from imagerec.errors import counted
 from imagerec.report.text import printable, span
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imagerec.backend import Array
+from imagerec.runtime.backend import Array
 
 CALIBRATION_BANDS = 15
 

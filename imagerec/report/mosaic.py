@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image, ImageDraw
 
-from imagerec.backend import Array
+from imagerec.runtime.backend import Array
 
 CELL, GAP = 84, 4
 

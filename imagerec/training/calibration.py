@@ -1,6 +1,6 @@
 """Temperature scaling (Guo et al., 2017): one number that makes probabilities match frequencies."""
 
-from imagerec.backend import Array, xp
+from imagerec.runtime.backend import Array, xp
 from imagerec.nn.losses import log_softmax
 
 LEAST_IMAGES = 50

@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from imagerec.backend import Array, random_stream, xp
-from imagerec.config import Settings
+from imagerec.runtime.backend import Array, random_stream, xp
+from imagerec.settings.declarations import Settings
 from imagerec.errors import ImagerecError, counted
-from imagerec.machine import Team
+from imagerec.runtime.threads import Team
 from imagerec.nn.layer import Run
 from imagerec.nn.network import Network
 from imagerec.training.guard import CHECK_EVERY, Guard

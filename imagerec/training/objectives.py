@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from imagerec.backend import Array, xp
-from imagerec.config import Settings
+from imagerec.runtime.backend import Array, xp
+from imagerec.settings.declarations import Settings
 from imagerec.nn.combinators import chain
 from imagerec.nn.generative.base import Generative, Loss, squared_error
 from imagerec.nn.layer import Layer, Run

@@ -3,9 +3,9 @@
 import math
 from itertools import groupby
 
-from imagerec.backend import Array, xp
-from imagerec.config import Settings
-from imagerec.machine import Team
+from imagerec.runtime.backend import Array, xp
+from imagerec.settings.declarations import Settings
+from imagerec.runtime.threads import Team
 from imagerec.nn.dense import Dense
 from imagerec.nn.network import Network
 from imagerec.nn.optimizers import AdamW, Advance, FilterMuon, Muon, Rule, RunningMean, Sgd

@@ -2,9 +2,9 @@
 
 import math
 
-from imagerec.backend import Array, random_stream, xp
-from imagerec.config import Settings
-from imagerec.ranks import ALONE, Ranks
+from imagerec.runtime.backend import Array, random_stream, xp
+from imagerec.settings.declarations import Settings
+from imagerec.runtime.mpi import ALONE, Ranks
 
 PROBES = 128  # At most.
 

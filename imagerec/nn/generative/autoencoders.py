@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
-from imagerec.backend import Array, Random, xp
-from imagerec.machine import Team
+from imagerec.runtime.backend import Array, Random, xp
+from imagerec.runtime.threads import Team
 from imagerec.nn.activations import sigmoid
 from imagerec.nn.combinators import build_chain, chain
 from imagerec.nn.dense import Dense

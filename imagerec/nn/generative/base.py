@@ -4,8 +4,8 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
-from imagerec.backend import Array, Random, xp
-from imagerec.machine import Team
+from imagerec.runtime.backend import Array, Random, xp
+from imagerec.runtime.threads import Team
 from imagerec.nn.layer import Layer, Run
 
 # Adds `run.share` times the gradient for a batch, and returns the loss that the guard watches.

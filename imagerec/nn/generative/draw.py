@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from imagerec.backend import Array, Random, xp
-from imagerec.machine import Team
+from imagerec.runtime.backend import Array, Random, xp
+from imagerec.runtime.threads import Team
 from imagerec.nn.activations import sigmoid
 from imagerec.nn.dense import Dense
 from imagerec.nn.generative.base import Generative, Likelihood, Loss, bernoulli

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from imagerec.backend import Array, xp
+from imagerec.runtime.backend import Array, xp
 from imagerec.nn.losses import log_softmax
 
 CONTROLS = 5  # The centre's y and x, and the logarithms of stride, variance and intensity.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from imagerec.backend import Array, Random, xp
+from imagerec.runtime.backend import Array, Random, xp
 from imagerec.nn.activations import softplus
 from imagerec.nn.generative.base import normal
 

@@ -8,8 +8,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from imagerec.backend import Array, Random, random_stream, xp
-from imagerec.machine import Team
+from imagerec.runtime.backend import Array, Random, random_stream, xp
+from imagerec.runtime.threads import Team
 from imagerec.nn.activations import Sigmoid, sigmoid, softplus
 from imagerec.nn.generative.base import (
     Generative,

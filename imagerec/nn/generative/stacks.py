@@ -6,7 +6,7 @@ from functools import partial
 from itertools import pairwise
 from typing import cast
 
-from imagerec.backend import Array, Random, xp
+from imagerec.runtime.backend import Array, Random, xp
 from imagerec.nn.activations import Sigmoid, sigmoid
 from imagerec.nn.combinators import build_chain, chain
 from imagerec.nn.generative.base import Generative, Loss, Plain, bernoulli, squared_error

@@ -1,0 +1,71 @@
+"""`explain`: a heat map of what drove an answer."""
+
+import os
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from imagerec.api import DEFAULT_CHECKPOINT, PathLike
+from imagerec.inference.predictor import load
+from imagerec.outputs.ownership import output_path
+from imagerec.runtime.backend import Array
+from imagerec.checkpoint.format import Checkpoint
+from imagerec.data.images.decode import decode
+from imagerec.data.images.formats import Unreadable
+from imagerec.data.images.preview import preview
+from imagerec.data.sources.walk import class_name
+from imagerec.errors import ImagerecError, SettingsError, suggestion
+from imagerec.runtime.extras import require
+from imagerec.runtime.threads import Team
+from imagerec.inference.attribution import evidence
+from imagerec.runtime.files import replacing
+
+SHOWN_SIDE = 448
+
+
+class Explanation(NamedTuple):
+    label: str
+    probability: float
+    heat: Array  # For each pixel of the network's input: above 0 for the label, below 0 against.
+
+
+def explain(
+    image: PathLike,
+    checkpoint: PathLike | Checkpoint = DEFAULT_CHECKPOINT,
+    *,
+    out: PathLike | None = None,
+    label: str | None = None,
+    threads: int | None = None,
+) -> Explanation:
+    """Explain the predicted class, or `label`, and draw the heat map to `out` if that is given."""
+    if out:
+        require("report", "A heat map")
+        out = output_path(out, ".png", "--out", image)
+    model, path = load(checkpoint), os.fspath(image)
+    classifier, rules = model.classifier, model.preprocessing
+    if label is not None and (label := class_name(label)) not in classifier.classes:
+        raise SettingsError(f"There is no class '{label}'. {suggestion(label, classifier.classes)}")
+    try:
+        rules.check_range(picture := decode(path, rules.least_side))
+    except Unreadable as cause:
+        raise ImagerecError(f"Cannot read {path}: {cause}.") from None
+
+    pixels = rules(picture)
+    with Team(threads) as team:
+        (probabilities,) = np.exp(classifier.log_probabilities(classifier.logits(pixels[None])))
+        number = int(probabilities.argmax()) if label is None else classifier.classes.index(label)
+        heat = evidence(classifier, pixels, number, team)
+    result = Explanation(classifier.classes[number], float(probabilities[number]), heat)
+    if out:
+        from imagerec.report.figures import heat_map
+
+        shown = preview(path, rules, SHOWN_SIDE)
+        if rules.resize != "stretch":  # Frame it as the network saw it, so that the heat lines up.
+            scale = SHOWN_SIDE / max(rules.width, rules.height)
+            width, height = (max(1, round(side * scale)) for side in (rules.width, rules.height))
+            framing = replace(rules, width=width, height=height, channels=3)
+            shown = framing(picture._replace(pixels=shown, opacity=None)).astype(np.uint8)
+        with replacing(out) as file:
+            file.write(heat_map(shown, heat, f"{result.label} ({result.probability:.1%})"))
+    return result

@@ -1,0 +1,1 @@
+"""The checkpoint format, and the migrations that keep older files opening."""

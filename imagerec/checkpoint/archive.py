@@ -1,0 +1,78 @@
+"""An `.npz` file of plain arrays and one JSON string, read without trusting it."""
+
+import json
+import math
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from imagerec.runtime.backend import Array
+from imagerec.errors import ImagerecError
+
+FORMAT_VERSION = 1
+_MOST_INFLATION = 50  # Weights barely compress, so an archive that claims more is not one of ours.
+
+Metadata = dict[str, Any]
+
+
+def write_archive(
+    file: IO[bytes], kind: str, metadata: Metadata, arrays: Mapping[str, Array]
+) -> None:
+    header = {"format": "imagerec", "version": FORMAT_VERSION, "kind": kind}
+    text = np.array(json.dumps(header | metadata))
+    np.savez(file, allow_pickle=False, metadata=text, **arrays)
+
+
+def read_archive(path: Path, *kinds: str) -> tuple[Metadata, dict[str, Array]]:
+    foreign = ImagerecError(f"{path} is not an imagerec checkpoint. 'imagerec train' writes one.")
+    try:
+        with open(path, "rb") as file:
+            if file.read(2) not in (b"PK", b""):
+                raise foreign
+            with zipfile.ZipFile(file) as archive:
+                members = archive.infolist()
+                if "metadata.npy" not in archive.namelist():
+                    raise foreign
+                if sum(one.file_size for one in members) > _MOST_INFLATION * path.stat().st_size:
+                    raise ValueError("it claims far more data than it holds")
+                arrays = {one.filename[:-4]: _read_array(archive, one) for one in members}
+        metadata = json.loads(arrays.pop("metadata").item())
+    except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
+        raise ImagerecError(
+            f"Cannot read the checkpoint {path}: {error.strerror}."
+            " Run 'imagerec train' first, or name another file."
+        ) from None
+    except ImagerecError:
+        raise
+    except Exception as error:  # zipfile, zlib and NumPy each have exceptions of their own.
+        raise damaged(path, error) from None
+
+    if not isinstance(metadata, dict) or metadata.get("format") != "imagerec":
+        raise foreign
+    if metadata.get("version") != FORMAT_VERSION:
+        raise ImagerecError(
+            f"{path} has format version {metadata.get('version')}, newer than the"
+            f" {FORMAT_VERSION} that this imagerec reads. Upgrade imagerec."
+        )
+    if metadata.get("kind") not in kinds:
+        raise ImagerecError(f"{path} is of the kind '{metadata.get('kind')}', not '{kinds[0]}'.")
+    return metadata, arrays
+
+
+def damaged(path: Path, error: Exception) -> ImagerecError:
+    cause = f"{error} is missing" if isinstance(error, KeyError) else error
+    return ImagerecError(f"{path} is damaged: {cause}. Restore it from a copy, or train again.")
+
+
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
+    """Unlike `numpy.load`, allocate what the file holds and not what its header claims."""
+    with archive.open(member) as file:
+        np.lib.format.read_magic(file)
+        shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(file)
+        data = file.read()
+    if dtype.hasobject or math.prod(shape) * dtype.itemsize != len(data):
+        raise ValueError(f"{member.filename} is not the plain array that its header describes")
+    return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran_order else "C")

@@ -1,0 +1,1 @@
+"""From one file to one network input: decoding and preprocessing."""

@@ -1,0 +1,64 @@
+"""Reads TIFF in full: any depth, and stacks whose planes are channels."""
+
+import io
+import math
+from typing import Any
+
+import numpy as np
+import tifffile
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
+
+from imagerec.runtime.backend import Array
+from imagerec.data.images.formats import Unreadable
+from imagerec.data.images.readers import ORIENTATION_TAG, check_size, read_with_pillow, upright
+
+_MEASURED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
+_CHANNEL_AXES = {"S", "C", "Q"}  # Samples, channels, and the unnamed axis of a saved array.
+
+
+def read_tiff(data: bytes) -> Array:
+    with tifffile.TiffFile(io.BytesIO(data)) as tiff:
+        pictures = [series for series in tiff.series if not series.keyframe.is_reduced]
+        if len(pictures) != 1:
+            raise Unreadable(f"a TIFF of {len(pictures)} pictures; save one to a file")
+        series = pictures[0]
+        page: Any = series.keyframe
+        check_size(page.imagewidth, page.imagelength)
+        _check_whole(series.pages, len(data))
+        has_alpha = page.extrasamples[-1:] in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
+        planes = {
+            axis: size
+            for axis, size in zip(series.axes, series.shape, strict=True)
+            if axis not in "YX" and size > 1
+        }
+        if page.photometric not in _MEASURED or page.bitspersample < 8:
+            if page.bitspersample > 8 or planes.keys() - {"S"}:
+                raise Unreadable("a deep or many-page TIFF that is neither grey nor RGB")
+            return read_with_pillow("TIFF", data)
+        if len(planes) > 1 or planes.keys() - _CHANNEL_AXES or sum(planes.values()) > 3 + has_alpha:
+            raise Unreadable(
+                f"a TIFF stack of {math.prod(planes.values())} planes (axes {series.axes}), which"
+                " could be pages, slices, times or channels; save at most 3 channels to a file"
+            )
+        pixels = np.moveaxis(series.asarray(), [series.axes.index(axis) for axis in "YX"], [0, 1])
+        pixels = pixels.reshape(*pixels.shape[:2], -1)
+        orientation = page.tags.valueof(ORIENTATION_TAG, 1)
+
+    if page.photometric == PHOTOMETRIC.MINISWHITE:
+        white = 2**page.bitspersample - 1 if pixels.dtype.kind == "u" else 1
+        pixels[..., 0] = white - pixels[..., 0]
+    if has_alpha and page.extrasamples[-1] == EXTRASAMPLE.ASSOCALPHA:
+        opaque = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+        opacity = np.maximum(pixels[..., -1:] / np.float32(opaque), 1e-6)
+        pixels[..., :-1] = np.minimum(pixels[..., :-1] / opacity, opaque)
+    if pixels.shape[2] == 2 and not has_alpha:  # Two measured channels show as red and green.
+        pixels = np.dstack([pixels, np.zeros_like(pixels[..., 0])])
+    return upright(pixels, orientation)
+
+
+def _check_whole(pages: Any, file_size: int) -> None:
+    """Refuse missing pages and strips, which tifffile would fill with zeros."""
+    for page in pages:
+        strips = zip(page.dataoffsets, page.databytecounts, strict=True) if page else [(0, 0)]
+        if any(not 0 < length <= file_size - offset for offset, length in strips):
+            raise Unreadable("a truncated TIFF")

@@ -1,0 +1,1 @@
+"""Which files there are, and their labels: from folders, tables or arrays."""

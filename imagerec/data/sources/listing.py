@@ -1,0 +1,89 @@
+"""Lists of labelled files, and what any source of them provides."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from imagerec.runtime.backend import Array
+from imagerec.errors import ImagerecError, some_of
+from imagerec.runtime.mpi import Ranks
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+LAYOUT = """Put the images of each class in a folder of its own:
+  data/cats/1.jpg          or   data/train/cats/1.jpg
+  data/dogs/2.jpg               data/train/dogs/2.jpg
+For a flat folder, give the labels with --labels FILE.csv."""
+
+Note = Callable[[str], None]
+
+
+@dataclass
+class Listing:
+    """Labelled files. `columns` gives more facts on each, by which they can be grouped."""
+
+    folder: str
+    split: str
+    paths: list[str] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    homes: list[str] = field(default_factory=list)  # The class folders, if labels come from them.
+    columns: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def is_labelled(self) -> bool:
+        return any(self.labels)
+
+    @cached_property
+    def names(self) -> list[bytes]:
+        return [name_within(self.folder, path) for path in self.paths]
+
+    def digest(self) -> int:
+        return xxh3_64_intdigest(ascii((self.names, self.labels, self.columns)).encode())
+
+    def share(self, ranks: Ranks) -> Array:
+        """Return the places of this rank's files. New files move none, so caches stay valid."""
+        if ranks.count == 1:
+            return np.arange(len(self.paths))
+        owners = np.array([xxh3_64_intdigest(name) % ranks.count for name in self.names])
+        return np.flatnonzero(owners == ranks.number)
+
+
+class Source(ABC):
+    """Data with some of the splits train, validation and test. Unsplit data is all train."""
+
+    root: str
+    splits: Collection[str]
+
+    @abstractmethod
+    def listing(self, split: str) -> Listing:
+        """List one split, and read nothing of the others."""
+
+
+def name_within(folder: str, path: str) -> bytes:
+    """Name a listed file in a way that is the same wherever the folder is mounted."""
+    return path.removeprefix(folder).lstrip(os.sep).encode(errors="surrogatepass")
+
+
+def relative_to(root: str, path: str) -> str:
+    """Name a listed file without saying where the data folder is."""
+    return os.path.relpath(path, root).replace(os.sep, "/")
+
+
+def label_numbers(listing: Listing, classes: list[str]) -> Array:
+    """Match labels to classes by name, so that an absent class shifts nothing."""
+    numbers = {name: number for number, name in enumerate(classes)}
+    if unknown := sorted(set(listing.labels) - numbers.keys()):
+        raise ImagerecError(
+            f"{listing.folder} has classes that the model is not trained for:"
+            f" {some_of(unknown)}. Its classes are {some_of(classes, 20)}."
+            " Rename or remove the others, or train on them too."
+        )
+    return np.array([numbers[label] for label in listing.labels], np.intp)

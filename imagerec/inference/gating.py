@@ -1,0 +1,105 @@
+"""The gates that a user asked for, which `train` and `evaluate` apply alike."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import compress
+
+import numpy as np
+
+from imagerec.api import PathLike
+from imagerec.inference.predictor import apply, load, log_probabilities
+from imagerec.runtime.monitor import Monitor
+from imagerec.runtime.backend import Array
+from imagerec.checkpoint.format import Checkpoint
+from imagerec.settings.declarations import PROPORTION, read_value
+from imagerec.data.sources.walk import class_name
+from imagerec.errors import ImagerecError, SettingsError, counted, suggestion
+from imagerec.models.classifier import Classifier
+from imagerec.report import gates
+from imagerec.report.metrics import Scores
+
+Recalls = float | Mapping[str | None, float]  # For all classes, or by name with None for the rest.
+
+
+class Gates:
+    def __init__(
+        self,
+        min_accuracy: float | None,
+        min_class_recall: Recalls | None,
+        baseline: PathLike | Checkpoint | None,
+    ) -> None:
+        self.accuracy = None
+        if min_accuracy is not None:
+            self.accuracy = read_value("min_accuracy", PROPORTION, min_accuracy)
+        recalls = min_class_recall
+        by_name = recalls if isinstance(recalls, Mapping) else {None: recalls}
+        self.recalls = {
+            name and class_name(name): read_value("min_class_recall", PROPORTION, least)
+            for name, least in by_name.items()
+            if least is not None
+        }
+        self.baseline = None if baseline is None else load(baseline)
+        if self.baseline and not isinstance(self.baseline.model, Classifier):
+            raise ImagerecError("--baseline takes a classifier, not a model from 'pretrain'.")
+
+    def __bool__(self) -> bool:
+        return bool(self.options)
+
+    @property
+    def options(self) -> list[str]:
+        """Name the gates that are set."""
+        are_set = self.accuracy is not None, self.recalls, self.baseline
+        return list(compress(("min_accuracy", "min_class_recall", "baseline"), are_set))
+
+    def check_classes(self, classes: Sequence[str]) -> None:
+        for name in self.recalls:
+            if name is not None and name not in classes:
+                choices = suggestion(name, classes)
+                raise SettingsError(f"--min-class-recall names no class: '{name}'. {choices}")
+
+    def missed(
+        self,
+        scores: Scores | None,
+        paths: Sequence[str],
+        groups: Array,
+        threads: int | None,
+        monitor: Monitor,
+    ) -> list[str]:
+        """Return a sentence for each miss. `paths` and `groups` are the scored images'."""
+        if scores is None:
+            return []
+        missed = [] if self.accuracy is None else gates.accuracy_gate(scores, self.accuracy)
+        least = {
+            name: self.recalls.get(name, self.recalls.get(None)) for name in scores.class_names
+        }
+        missed += gates.recall_gate(scores, {k: v for k, v in least.items() if v is not None})
+        if self.baseline:
+            missed += _against(self.baseline, scores, paths, groups, threads, monitor)
+        return missed
+
+
+def _against(
+    old: Checkpoint,
+    scores: Scores,
+    paths: Sequence[str],
+    groups: Array,
+    threads: int | None,
+    monitor: Monitor,
+) -> list[str]:
+    progress = partial(monitor.progress, "Evaluating the baseline")
+    parts = [
+        (batch.places, batch.hashes, batch.outputs.argmax(axis=1))
+        for batch in apply(log_probabilities(old), old, paths, threads, progress)
+    ]
+    places, hashes, predicted = map(np.concatenate, zip(*parts, strict=True))
+    is_new = ~np.isin(hashes, old.train_hashes) & ~np.isin(groups[places], old.train_groups)
+    places, predicted = places[is_new], predicted[is_new]
+    labels = scores.labels[places]
+    old_right = np.array(old.classifier.classes)[predicted] == np.array(scores.class_names)[labels]
+    new_right = scores.predicted[places] == labels
+    if len(places):
+        monitor.note(
+            f"On {counted(len(places), 'image')} new to both, the baseline scores"
+            f" {old_right.mean():.2%} and this model {new_right.mean():.2%}."
+        )
+    return gates.baseline_gate(scores.class_names, labels, new_right, old_right)

@@ -1,0 +1,1 @@
+"""Published networks whose features a classifier builds on."""

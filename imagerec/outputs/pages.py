@@ -1,0 +1,71 @@
+"""Writes the HTML pages, with thumbnails of the files that they name."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from imagerec.api import PathLike
+from imagerec.runtime.monitor import Monitor
+from imagerec.outputs.ownership import output_path
+from imagerec.runtime.backend import Array
+from imagerec.checkpoint.format import Checkpoint
+from imagerec.data.images.formats import Unreadable
+from imagerec.data.images.preprocessing import Preprocessing
+from imagerec.data.images.preview import preview
+from imagerec.errors import SettingsError
+from imagerec.runtime.extras import require
+from imagerec.report.audit import Audit
+from imagerec.report.evaluation import Evaluation
+from imagerec.runtime.files import write_text
+
+THUMBNAIL_SIDE = 128
+
+
+def page_path(report: PathLike | None, images: bool, data: PathLike) -> Path | None:
+    """Check, before the work starts, that the page can be written."""
+    if not report:
+        if not images:
+            raise SettingsError("--no-images goes with --report FILE.html.")
+        return None
+    require("report", "--report")
+    return output_path(report, ".html", "--report", data)
+
+
+def write_evaluation_page(
+    path: PathLike, result: Evaluation, model: Checkpoint, images: bool, monitor: Monitor
+) -> None:
+    from imagerec.report import figures
+
+    context = {"result": result, "model": model, "figures": figures}
+    _write(
+        path, "evaluation", result.root, model.preprocessing if images else None, monitor, context
+    )
+
+
+def write_audit_page(
+    path: PathLike, audit: Audit, data: PathLike, rules: Preprocessing | None, monitor: Monitor
+) -> None:
+    _write(path, "audit", data, rules, monitor, {"audit": audit})
+
+
+def _write(
+    path: PathLike,
+    template: str,
+    root: PathLike,
+    rules: Preprocessing | None,
+    monitor: Monitor,
+    context: dict[str, Any],
+) -> None:
+    """Without `rules` for reading them, the page shows no images."""
+    from imagerec.report.html import render
+
+    def thumbnail(relative: str) -> Array | None:
+        with suppress(Unreadable):  # The file went away after it was scored.
+            return preview(os.path.join(root, relative), rules, THUMBNAIL_SIDE) if rules else None
+        return None
+
+    name = os.path.basename(os.path.abspath(root))
+    write_text(path, render(template, thumbnail, data_name=name, **context))
+    privacy = ", which embeds images from the data; --no-images leaves them out" if rules else ""
+    monitor.note(f"Wrote {path}{privacy}.")

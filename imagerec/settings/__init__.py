@@ -1,0 +1,1 @@
+"""What a user can choose: declarations, kinds of value and presets."""

@@ -1,0 +1,319 @@
+"""Every setting, declared once. Flags, TOML keys, the reference page and checkpoints follow it."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from imagerec.errors import SettingsError, suggestion
+from imagerec.runtime.limits import MAX_SIDE
+
+RESNETS = ("resnet18", "resnet50")
+PRETRAINED = (*RESNETS, "dinov2-small")
+CLASSIFIERS = ("mlp", "cnn", *PRETRAINED)
+MACHINES = ("rbm", "gaussian-rbm", "spike-slab-rbm", "subspace-rbm", "dbn")
+METHODS = ("autoencoder", *MACHINES, "dbm", "vae", "draw")
+
+
+class Kind(NamedTuple):
+    """The values that a setting takes. `read` accepts typed text too, or raises ValueError."""
+
+    metavar: str
+    limits: str
+    read: Callable[[Any], Any]
+
+
+def _checked(value: Any, acceptable: bool) -> Any:
+    if not acceptable:
+        raise ValueError(value)
+    return value
+
+
+def _is_number(value: object, kind: type) -> bool:
+    return isinstance(value, (kind, str)) and not isinstance(value, bool)
+
+
+def whole(least: int, most: int = 2**31 - 1) -> Kind:
+    def read(value: Any) -> Any:
+        number = int(_checked(value, _is_number(value, Integral)))
+        return _checked(number, least <= number <= most)
+
+    return Kind("N", f"a whole number from {least} to {most:,}", read)
+
+
+def real(limits: str, within: Callable[[float], bool]) -> Kind:
+    def read(value: Any) -> Any:
+        number = float(_checked(value, _is_number(value, Real)))
+        return _checked(number, math.isfinite(number) and within(number))
+
+    return Kind("X", f"a number {limits}", read)
+
+
+def choice(*names: str) -> Kind:
+    def read(value: Any) -> Any:
+        return _checked(str(value).lower(), str(value).lower() in names)
+
+    return Kind("|".join(names), "one of " + ", ".join(names), read)
+
+
+def _read_widths(value: Any) -> tuple[int, ...]:
+    if isinstance(value, str):
+        value = [] if value.strip().lower() in ("none", "0") else re.findall(r"[^,\s]+", value)
+    listed = value if isinstance(value, list | tuple) else [value]
+    return tuple(whole(1).read(width) for width in listed)
+
+
+def _read_size(value: Any) -> tuple[int, ...]:
+    listed = value if isinstance(value, list | tuple) else re.split("[xX×]", str(value))
+    sides = [whole(1, MAX_SIDE).read(side) for side in _checked(listed, len(listed) in (1, 2))]
+    return sides[0], sides[-1]
+
+
+def _read_duration(value: Any) -> Any:
+    text = str(value).replace(" ", "").lower()
+    parts = re.fullmatch(r"(?:([\d.]+)h)?(?:([\d.]+)m(?:in)?)?(?:([\d.]+)s?)?", text)
+    hours, minutes, seconds = map(float, _checked(parts, parts is not None).groups("0"))
+    return POSITIVE.read(3600 * hours + 60 * minutes + seconds)
+
+
+def _read_layers(value: Any) -> Any:
+    return list(_checked(value, isinstance(value, list | tuple)))
+
+
+POSITIVE = real("above 0", lambda x: x > 0)
+NOT_NEGATIVE = real("of at least 0", lambda x: x >= 0)
+FRACTION = real("from 0 to below 1", lambda x: 0 <= x < 1)
+PROPORTION = real("from 0 to 1", lambda x: 0 <= x <= 1)
+SWITCH = Kind("", "true or false", lambda value: _checked(value, isinstance(value, bool)))
+TEXT = Kind("TEXT", "text", lambda value: _checked(value, isinstance(value, str) and value != ""))
+PATH = Kind(
+    "PATH", "a path", lambda value: TEXT.read(str(value) if isinstance(value, Path) else value)
+)
+WIDTHS = Kind("N,N", "layer widths such as 512,256, or none", _read_widths)
+SIZE = Kind("N|WxH", f"a size such as 32 or 64x48, at most {MAX_SIDE} a side", _read_size)
+DURATION = Kind("TIME", "a duration such as 90s, 2m or 1h30m", _read_duration)
+LAYERS = Kind("", "a list of layer tables", _read_layers)
+
+
+def setting(
+    default: Any, kind: Kind, help: str, *, adapts: bool = False, models: tuple[str, ...] = ()
+) -> Any:
+    """Declare a setting. If it `adapts`, the model and the data replace its default."""
+    metadata = {"kind": kind, "help": help, "adapts": adapts, "models": models}
+    return field(default=default, metadata=metadata)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything that decides what a run learns."""
+
+    model: str = setting("mlp", choice(*CLASSIFIERS), "The kind of network.", models=CLASSIFIERS)
+    method: str | None = setting(None, choice(*METHODS), "The kind of model.", models=METHODS)
+    hidden: tuple[int, ...] = setting(
+        (256, 256),
+        WIDTHS,
+        "Widths of the hidden layers, or none.",
+        adapts=True,
+        models=("mlp", *METHODS),
+    )
+    activation: str = setting(
+        "relu", choice("relu", "sigmoid", "tanh"), "The hidden units' function.", models=("mlp",)
+    )
+    pca: int = setting(
+        0,
+        whole(0),
+        "Principal components that replace the pixels; 0 keeps the pixels.",
+        adapts=True,
+        models=("mlp",),
+    )
+    whiten: float = setting(
+        0.0,
+        PROPORTION,
+        "Evens out the components: 0 not at all, 1 fully.",
+        adapts=True,
+        models=("mlp",),
+    )
+    width: int = setting(
+        64, whole(4, 1024), "Channels of the first stage.", adapts=True, models=("cnn",)
+    )
+    depth: int = setting(0, whole(0, 64), "Residual blocks added to each stage.", models=("cnn",))
+    fine_patches: bool = setting(
+        False,
+        SWITCH,
+        "Halve the first layer's stride, down to 1: more accurate, but slower.",
+        models=("cnn",),
+    )
+    components: int = setting(
+        0,
+        whole(0),
+        "Principal components of the first layer's patches; 0 takes 24, or 12 of 3×3 patches.",
+        adapts=True,
+        models=("cnn",),
+    )
+    layers: list[dict[str, Any]] | None = setting(
+        None, LAYERS, "The network, layer by layer (TOML only).", models=("cnn",)
+    )
+    weights: str | None = setting(
+        None,
+        PATH,
+        "A local safetensors file or folder, in place of the download.",
+        models=PRETRAINED,
+    )
+    fine_tune: bool = setting(
+        False, SWITCH, "Train the backbone's last stages too.", models=RESNETS
+    )
+    stages: int = setting(
+        2, whole(1, 4), "Stages to fine-tune; 4 trains everything.", models=RESNETS
+    )
+    code: int = setting(
+        30,
+        whole(1),
+        "Numbers in the code; for draw, in each step.",
+        adapts=True,
+        models=("autoencoder", "vae", "draw"),
+    )
+    sampler: str = setting(
+        "cd",
+        choice("cd", "pcd", "perturb-and-map"),
+        "Where the model's samples come from.",
+        adapts=True,
+        models=MACHINES,
+    )
+    steps: int = setting(
+        1,
+        whole(1, 1000),
+        "Sampling steps for each update, or draw's glimpses.",
+        adapts=True,
+        models=(*MACHINES, "dbm", "draw"),
+    )
+    attention: bool = setting(True, SWITCH, "Read and write through a window.", models=("draw",))
+    dropout: float = setting(
+        0.0, FRACTION, "Share of units dropped in training.", adapts=True, models=CLASSIFIERS
+    )
+
+    size: tuple[int, int] | None = setting(None, SIZE, "Input size in pixels.", adapts=True)
+    color: str | None = setting(None, choice("grey", "rgb"), "Colour mode.", adapts=True)
+    resize: str = setting(
+        "stretch", choice("stretch", "pad", "crop"), "How an image of another shape is fitted."
+    )
+    background: str | None = setting(
+        None, choice("black", "grey", "white"), "What shows through transparency.", adapts=True
+    )
+    val_fraction: float = setting(
+        0.2, FRACTION, "Share of each class held out for validation; 0 for none.", adapts=True
+    )
+    group: str | None = setting(
+        None,
+        TEXT,
+        "Keeps related images on one side of the split: 'subfolder', 'column:NAME' of the "
+        "labels file, a regular expression to find in the file name, or 'none'.",
+    )
+
+    optimizer: str = setting(
+        "adamw",
+        choice("adamw", "sgd", "muon"),
+        "The update rule. Muon takes the filters, or an MLP's hidden layers, and AdamW the rest.",
+        adapts=True,
+    )
+    lr: float = setting(0.01, POSITIVE, "Peak learning rate.", adapts=True)
+    momentum: float = setting(0.9, FRACTION, "Momentum, or AdamW's beta 1.", adapts=True)
+    weight_decay: float = setting(0.0, NOT_NEGATIVE, "Decoupled weight decay.", adapts=True)
+    schedule: str = setting(
+        "linear", choice("linear", "cosine", "constant"), "How the rate falls after warm-up."
+    )
+    warmup: float = setting(
+        0.15, FRACTION, "Share of the run in which the rate rises.", adapts=True
+    )
+    epochs: int = setting(10, whole(1), "Passes over the training images.", adapts=True)
+    effort: float = setting(1.0, POSITIVE, "Multiply the default number of epochs instead.")
+    time: float | None = setting(None, DURATION, "Fit the whole run into this time instead.")
+    patience: int | None = setting(
+        None, whole(1), "Stop after this many epochs without a better score; keep the best weights."
+    )
+    batch_size: int = setting(256, whole(1), "Images in a step.", adapts=True)
+    shard_size: int = setting(
+        256, whole(1), "Images in the part of a batch that one core takes.", adapts=True
+    )
+    label_smoothing: float = setting(
+        0.1, FRACTION, "Share of a label spread over all classes.", adapts=True, models=CLASSIFIERS
+    )
+    balance: bool = setting(
+        True, SWITCH, "Treat rare classes as no less likely than common ones.", models=CLASSIFIERS
+    )
+    max_restarts: int = setting(5, whole(0, 100), "Fresh starts allowed after a run diverges.")
+    seed: int = setting(0, whole(0, 2**63 - 1), "Seeds the split, the weights and the batches.")
+
+    flip: bool = setting(False, SWITCH, "Mirror images left to right, in prediction too.")
+    shift: float = setting(
+        0.0, FRACTION, "Largest random shift, as a share of the side.", adapts=True
+    )
+    zoom: float = setting(
+        0.0, FRACTION, "Largest share of the side that a random zoom cuts away.", adapts=True
+    )
+    cutout: float = setting(
+        0.0, FRACTION, "Side of a randomly hidden box, as a share of the side.", adapts=True
+    )
+    brightness: float = setting(
+        0.0, FRACTION, "Largest random change in brightness, as a share.", adapts=True
+    )
+
+    @property
+    def kind(self) -> str:
+        return self.method or self.model
+
+
+DECLARED = {declared.name: declared for declared in fields(Settings)}
+_LENGTHS = ("epochs", "effort", "time")
+
+
+def settings_of(*kinds: str) -> list[str]:
+    """Name the settings that apply to any of these models or methods."""
+    return [
+        name for name, one in DECLARED.items() if set(kinds) & set(one.metadata["models"] or kinds)
+    ]
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def read_value(name: str, kind: Kind, value: Any) -> Any:
+    try:
+        return kind.read(value)
+    except ValueError:
+        raise SettingsError(f"{flag(name)} must be {kind.limits}, not {value!r}.") from None
+
+
+def read_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Check and convert each value. None means not given."""
+    given = {}
+    for key, value in values.items():
+        name = key.replace("-", "_")
+        if name not in DECLARED:
+            raise SettingsError(f"There is no setting '{key}'. {suggestion(name, DECLARED)}")
+        if value is not None:
+            given[name] = read_value(name, DECLARED[name].metadata["kind"], value)
+    return given
+
+
+def read_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Read the values that a user gave, which must also agree with each other."""
+    given = read_values(values)
+    if len(lengths := [flag(name) for name in _LENGTHS if name in given]) > 1:
+        raise SettingsError(f"{' and '.join(lengths)} each set the run's length. Give one of them.")
+    return given
+
+
+def overlay(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """Let later settings win. One way to give the run's length replaces the others."""
+    lengths = _LENGTHS if later.keys() & _LENGTHS else ()
+    return {name: value for name, value in earlier.items() if name not in lengths} | dict(later)
+
+
+def refuse_unused(given: Mapping[str, Any], names: list[str], reason: str) -> None:
+    """A value that the user gave is used or refused, never ignored."""
+    if unused := [flag(name) for name in names if name in given]:
+        raise SettingsError(f"{' and '.join(unused)} would have no effect: {reason}.")
