@@ -1,6 +1,8 @@
 import os
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 import tiny_backbones
 from click.testing import CliRunner
@@ -63,3 +65,13 @@ def backbone(monkeypatch):
         return {"model": model, "weights": os.path.abspath(model), "size": "56x42"}
 
     return backbone
+
+
+@pytest.fixture
+def mislabelled(project):
+    Path("data/test/dog/1-000.png").rename("data/test/cat/=wrong.png")
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)

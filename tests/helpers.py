@@ -1,10 +1,13 @@
 """Pictures and folders for the tests."""
 
+import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 import imagerec
@@ -59,3 +62,27 @@ class Notes(imagerec.Monitor):
 
     def note(self, message):
         self.text += message + "\n"
+
+
+class Interrupter(imagerec.Monitor):
+    def __init__(self, at):
+        self.at = at
+
+    def progress(self, task, done, total):
+        if task == "Training" and done >= self.at:
+            self.at = 2
+            signal.raise_signal(signal.SIGINT)
+
+
+def interrupt(at=0.4, **settings):
+    with pytest.raises(KeyboardInterrupt):
+        imagerec.train("data", monitor=Interrupter(at), **settings)
+
+
+def rewrite(change, path="model.npz"):
+    with np.load(path) as file:
+        arrays = dict(file)
+    metadata = json.loads(arrays.pop("metadata").item())
+    change(metadata, arrays)
+    np.savez("changed.npz", metadata=json.dumps(metadata), **arrays)
+    return "changed.npz"

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from test_convolution import naive
+from references import naive
 
 from imagerec.models.backbones.dino import Dino, bicubic
 from imagerec.models.backbones.resnet import ResNet

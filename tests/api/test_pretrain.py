@@ -6,11 +6,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from helpers import CLASSES, REPOSITORY, write_classes
+from helpers import CLASSES, REPOSITORY, Interrupter, write_classes
 from numpy.testing import assert_allclose
 from PIL import Image
-from test_nothing_lost import Interrupter
-from test_shipping import onnx_probabilities
+from references import onnx_probabilities
 
 import imagerec
 from imagerec import ImagerecError, SettingsError

@@ -42,7 +42,8 @@ def test_the_record_is_whole_and_training_can_start_from_it(name):
     assert imagerec.inspect(path).settings["lr"] == stored["settings"]["lr"]
     write_images("data")
     assert imagerec.train("data", init=path, epochs=1).validation.images >= 11
-    assert imagerec.evaluate("data").excluded >= len(seen) == 48
+    assert np.isin(seen, imagerec.load("model.npz").train_hashes).all()
+    assert imagerec.evaluate("data").excluded >= 48
 
 
 def test_an_unfinished_run_ends_as_it_would_have():

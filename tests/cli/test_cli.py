@@ -149,3 +149,11 @@ def test_the_reference_page_is_current():
         [sys.executable, REPOSITORY / "docs/make_reference.py"], text=True
     )
     assert page == (REPOSITORY / "docs/reference.md").read_text(), "run 'make reference'"
+
+
+def test_no_label_below_min_confidence(project, run):
+    arguments = ("predict", "data/test/cat/1-000.png", "--min-confidence")
+    assert run(*arguments, 0.4).stdout.split("\t")[1] == "cat"
+    assert run(*arguments, 1).stdout.split("\t")[1] == ""
+    answer = json.loads(run(*arguments, 1, "--json").stdout)
+    assert (answer["label"], answer["top"][0]["label"]) == (None, "cat")

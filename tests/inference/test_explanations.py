@@ -4,27 +4,24 @@ import json
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from gradients import random_network
 from helpers import save
+from networks import IMAGE
 from numpy.testing import assert_allclose
 from PIL import Image
-from test_layers import IMAGE, NETWORKS
+from references import onnx_probabilities
 
 import imagerec
-from imagerec.runtime.threads import Team
 from imagerec.inference.attribution import evidence
-from imagerec.models.classifier import Classifier
 from imagerec.inference.filters import Deconvolution, first_filters
-from imagerec.onnx.classifier import to_onnx
+from imagerec.models.classifier import Classifier
 from imagerec.nn.activations import Relu
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense
-from imagerec.nn.description import describe, parse
 from imagerec.nn.layout import Flatten, Planes
-from imagerec.nn.network import Network
 from imagerec.nn.pooling import MaxPool
+from imagerec.runtime.threads import ThreadPool
 
 PATCH = np.s_[6:18, 36:50]
 
@@ -42,12 +39,6 @@ def patch_model(request, backbone):
     settings |= {"size": "56x42"} if model in ("mlp", "cnn") else backbone(model) | {"lr": 0.02}
     settings |= {"fine_tune": True} if fine_tuned else {}
     assert imagerec.train("data", **settings).val_accuracy == 1
-
-
-def onnx_probabilities(model, images):
-    onnx.checker.check_model(model, full_check=True)
-    session = onnxruntime.InferenceSession(model.SerializeToString())
-    return session.run(None, {"images": images.astype(np.float32)})[0]
 
 
 def test_explain_inspect_and_export(patch_model, run):
@@ -71,19 +62,6 @@ def test_explain_inspect_and_export(patch_model, run):
     metadata = {entry.key: json.loads(entry.value) for entry in exported.metadata_props}
     assert metadata["classes"] == ["marked", "plain"]
     assert metadata["preprocessing"]["resize"] == "stretch"
-
-
-@pytest.mark.parametrize("name", NETWORKS)
-def test_every_layer_exports_with_flip_and_temperature(name):
-    def layers():
-        return [*parse(describe(NETWORKS[name])), Flatten(), Dense(3)]
-
-    network = Network(layers(), IMAGE)
-    network.load(random_network(layers(), IMAGE).arrays())
-    classifier = Classifier(network, list("abc"), flip=True, temperature=5)
-    images = np.random.default_rng(0).standard_normal((5, *IMAGE), np.float32)
-    expected = np.exp(classifier.log_probabilities(classifier.logits(images)))
-    assert_allclose(onnx_probabilities(to_onnx(classifier, {}), images), expected, atol=1e-5)
 
 
 def test_inspect_counts_by_hand(project, run):
@@ -128,5 +106,5 @@ def test_the_evidence_of_a_linear_model_adds_up_to_the_labels_lead():
     image = np.random.default_rng(0).random(IMAGE) / 2
     blank = np.broadcast_to(np.median(image, axis=(0, 1)), IMAGE)
     change = np.subtract(*classifier.logits(np.stack([image, blank])))
-    heat = evidence(classifier, image, 1, Team(1))
+    heat = evidence(classifier, image, 1, ThreadPool(1))
     assert heat.sum() == pytest.approx(change[1] - change.mean(), rel=0.01)

@@ -11,10 +11,10 @@ from tiny_backbones import FAMILIES, make_weights, reference_features
 
 import imagerec
 from imagerec import ImagerecError, SettingsError
-from imagerec.training import feeds as inputs
 from imagerec.models.backbones.dino import bicubic
 from imagerec.nn.combinators import Frozen, chain
 from imagerec.nn.layer import Run
+from imagerec.training import feeds as inputs
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (2, 42, 56, 3), np.uint8)
 

@@ -6,8 +6,8 @@ from helpers import save, weights, write_classes
 
 import imagerec
 from imagerec import ImagerecError
-from imagerec.training import plan as recipe
 from imagerec.models.family import Task
+from imagerec.training import plan as recipe
 
 SMALL = {"model": "cnn", "width": 8}
 

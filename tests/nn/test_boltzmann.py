@@ -58,11 +58,6 @@ def frequencies(samples):
     return np.bincount(codes, minlength=2 ** samples.shape[1]) / len(samples)
 
 
-@pytest.fixture
-def random():
-    return np.random.default_rng(0)
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_free_energy_and_hidden_conditional(kind):
     machine, _ = built(KINDS[kind]())

@@ -4,6 +4,7 @@ from gradients import check_gradients, random_network
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from references import naive
 
 from imagerec.nn import winograd
 from imagerec.nn.convolution import Conv
@@ -11,20 +12,6 @@ from imagerec.nn.layer import Run
 from imagerec.nn.layout import Planes
 
 sides = st.integers(1, 21)
-
-
-def naive(x, weight, stride=1, padding=1):
-    size = len(weight)
-    x = np.pad(x, [(padding, padding)] * 2 + [(0, 0)] * 2)
-    return np.array(
-        [
-            [
-                np.einsum("uvnc,uvck->nk", x[i : i + size, j : j + size], weight)
-                for j in range(0, x.shape[1] - size + 1, stride)
-            ]
-            for i in range(0, len(x) - size + 1, stride)
-        ]
-    )
 
 
 @given(sides, sides, st.integers(1, 5), st.integers(1, 3), st.integers(0, 2), st.integers(1, 3))

@@ -25,11 +25,6 @@ MODELS = {
 }
 
 
-@pytest.fixture
-def random():
-    return np.random.default_rng(0)
-
-
 @pytest.mark.parametrize("name", MODELS)
 def test_gradients_of_features_and_of_every_stages_loss(name, random):
     check_gradients([MODELS[name]()], (PIXELS,))

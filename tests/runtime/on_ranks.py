@@ -13,8 +13,8 @@ import imagerec
 from imagerec.api import running
 from imagerec.api.job import assembled
 from imagerec.cli.main import main
-from imagerec.data.images import stream
 from imagerec.data.dataset import Dataset
+from imagerec.data.images import stream
 from imagerec.models.catalogue import FAMILIES
 from imagerec.training.loop import Trainer
 
@@ -45,8 +45,8 @@ def shares():
     before(Dataset, "pixels", lambda images, _: held.append(len(images.records)))
     options = {"pca": 0, "epochs": 1, "batch_size": 300, "shard_size": 50, "threads": 1}
     imagerec.train("data", comm=COMM_WORLD, cache=False, **options)
-    with assembled(COMM_WORLD, None, None) as (team, _):
-        report({"decoded": decoded, "held": held[1:], "threads": team.size})  # After the sample.
+    with assembled(COMM_WORLD, None, None) as (pool, _):
+        report({"decoded": decoded, "held": held[1:], "threads": pool.size})  # After the sample.
 
 
 def fail_at(step, how, *arguments):

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import COMMAND, in_subprocess, weights, write_classes
+from helpers import COMMAND, REPOSITORY, in_subprocess, weights, write_classes
 from numpy.testing import assert_allclose, assert_array_equal
 
 import imagerec
@@ -27,7 +27,8 @@ def _data():
 
 def launch(ranks, *command):
     words = [MPIEXEC, "-n", str(ranks), *command]
-    return subprocess.run(words, capture_output=True, text=True, timeout=120)
+    environment = os.environ | {"PYTHONPATH": str(REPOSITORY / "tests")}
+    return subprocess.run(words, capture_output=True, text=True, timeout=120, env=environment)
 
 
 def on_ranks(ranks, function, *arguments):

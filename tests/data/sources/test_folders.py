@@ -5,10 +5,8 @@ import unicodedata
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
 import pytest
-import tifffile
-from helpers import CLASSES, Notes, photo, picture, save, weights, write_classes
+from helpers import CLASSES, Notes, photo, save, weights, write_classes
 
 import imagerec
 from imagerec import ImagerecError
@@ -88,64 +86,6 @@ def test_a_wrong_layout_shows_the_right_one(files, message):
     for file in files:
         save(f"data/{file}", photo())
     with pytest.raises(ImagerecError, match=f"(?s){message}.*data/cats/1.jpg"):
-        imagerec.train("data")
-
-
-def test_training_never_reads_test_and_never_writes_in_the_data(monkeypatch):
-    write_classes("data/train", 4)
-    write_classes("data/test", 1)
-    before, scandir, scanned = sorted(Path("data").rglob("*")), os.scandir, []
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "scandir", lambda path: scanned.append(str(path)) or scandir(path))
-        imagerec.train("data", epochs=1)
-    assert "data/train/cat" in scanned
-    assert not [path for path in scanned if path.startswith("data/test")]
-    for option in ({"out": "data/model.npz"}, {"cache_dir": "data/cache"}):
-        with pytest.raises(ImagerecError, match="inside the data folder"):
-            imagerec.train("data", **option)
-    assert sorted(Path("data").rglob("*")) == before
-
-
-def test_one_colour_image_makes_the_model_colour(monkeypatch):
-    monkeypatch.setattr("imagerec.data.images.survey.SAMPLE_IMAGES", 1)
-    write_classes("data", 5)
-    imagerec.train("data", epochs=1)
-    assert imagerec.load("model.npz").preprocessing.shape == (12, 12, 1)
-    save("data/fox/colour.png", photo())
-    imagerec.train("data", epochs=1)
-    assert imagerec.load("model.npz").preprocessing.shape == (12, 12, 3)
-
-
-@pytest.mark.parametrize(("top", "dtype"), [(1023, "u2"), (4095, "u2"), (1, "f4"), (255, "f4")])
-def test_a_deep_set_trains_like_its_8_bit_twin(top, dtype):
-    random = np.random.default_rng(0)
-    for kind, name in enumerate(CLASSES):
-        Path("data", name).mkdir(parents=True)
-        for n in range(10):
-            twin = picture(kind, random)
-            tifffile.imwrite(f"data/{name}/{n}.tif", (twin * (top / 255)).astype(dtype))
-    assert imagerec.train("data").val_accuracy == 1
-    rules = imagerec.load("model.npz").preprocessing
-    assert (rules.integer_range or rules.float_range) == (0, top)
-    deep, shallow = imagerec.predict(["data/fox/9.tif", save("twin.png", twin)])
-    assert deep.probability == pytest.approx(shallow.probability, abs=0.005)
-
-
-def test_unreadable_files_are_named_and_tolerated_within_limits():
-    write_classes("data", 8)
-    Path("data/cat/empty.png").touch()
-    Path("data/dog/link.jpg").symlink_to("gone.jpg")
-    result = imagerec.train("data", epochs=1, monitor=(notes := Notes()))
-    assert (result.images, len(result.unreadable)) == (24, 2)
-    assert "data/cat/empty.png: the file is empty" in notes.text
-    with pytest.raises(ImagerecError, match="--strict"):
-        imagerec.train("data", strict=True)
-    Path("data/cat/third.png").touch()
-    with pytest.raises(ImagerecError, match="11% of the data"):
-        imagerec.train("data")
-    Path("data/owl").mkdir()
-    Path("data/cat/third.png").rename("data/owl/a.png")
-    with pytest.raises(ImagerecError, match="no image of 'owl'"):
         imagerec.train("data")
 
 

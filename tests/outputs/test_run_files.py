@@ -1,0 +1,57 @@
+import os
+from pathlib import Path
+
+import pytest
+from helpers import in_subprocess, weights
+
+import imagerec
+from imagerec import ImagerecError
+from imagerec.outputs.run_files import Destination
+
+
+def test_a_full_disk_leaves_the_old_model(project):
+    import resource
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+
+    before = Path("model.npz").read_bytes()
+    done = in_subprocess("train", "data", "--epochs", "1", preexec_fn=limit, text=True)
+    assert done.returncode == 1
+    assert "without the cache" in done.stderr
+    assert "Cannot write model.npz" in done.stderr
+    assert Path("model.npz").read_bytes() == before
+    assert [path.name for path in Path().glob("*model*")] == ["model.npz"]
+
+
+def test_an_out_that_is_busy_or_unwritable_fails_first(project):
+    with Destination(Path("model.npz")).claimed():
+        assert b"Another run is training" in in_subprocess("train", "data").stderr
+    Path("folder").mkdir()
+    for out in ("folder", "model.npz/inside.npz"):
+        with pytest.raises(ImagerecError, match="Choose another --out"):
+            imagerec.train("data", out, epochs=10**9)
+
+
+def test_a_missed_gate_keeps_both_models(project, run):
+    before, useless = weights(), ["--epochs", 1, "--lr", "1e-9", "--optimizer", "muon"]
+    run("train", "data", *useless, "--min-accuracy", 0.99, status=3)
+    assert (weights() == before).all()
+    assert (weights("model.rejected.npz") != before).any()
+    run("train", "data", "--seed", 1, "--min-accuracy", 0.99)
+    assert (weights("model.prev.npz") == before).all()
+
+
+def test_a_private_model_stays_private(project):
+    os.chmod("model.npz", 0o600)
+    imagerec.train("data", epochs=1)
+    assert {path.stat().st_mode & 0o777 for path in Path().glob("model*")} == {0o600}
+
+
+def test_a_spent_time_budget_or_a_foreign_out_replaces_nothing(project):
+    Path("notes.txt").write_text("mine")
+    with pytest.raises(ImagerecError, match="no checkpoint"):
+        imagerec.train("data", "notes.txt")
+    with pytest.raises(ImagerecError, match="leaves nothing of --time"):
+        imagerec.train("data", time=1e-3)
+    assert not Path("model.prev.npz").exists()
