@@ -12,11 +12,11 @@ from PIL import Image
 from torch.utils.mkldnn import to_mkldnn
 from torch_backbones import as_batch, published
 
-from imagerec.training import plan as recipe
-from imagerec.runtime.threads import Team
 from imagerec.models.classifier import Classifier
 from imagerec.models.family import Task
 from imagerec.models.model import mean_output
+from imagerec.runtime.threads import ThreadPool
+from imagerec.training import plan as recipe
 
 IMAGES, TORCH_BATCH = 64, 16
 warnings.simplefilter("ignore")
@@ -27,7 +27,7 @@ def photos(data, count, size):
     return np.stack([Image.open(file).convert("RGB").resize(size) for file in files])
 
 
-def ours(name, images, team):
+def ours(name, images, pool):
     task, random = Task(100, ["a", "b"], images.shape[1:]), np.random.default_rng(0)
     network, design = recipe.plan_network(recipe.resolve({"model": name}, task, None), task, None)
     design.prepare(network, images, random)
@@ -36,7 +36,7 @@ def ours(name, images, team):
     def features(run):
         return mean_output(network.stem, [images[run]])
 
-    return partial(Classifier(network, task.classes).map_batches, features, len(images), team)
+    return partial(Classifier(network, task.classes).map_batches, features, len(images), pool)
 
 
 def backends(model, features, x):
@@ -71,16 +71,16 @@ def _linear_in_onednn(module):
 @torch.no_grad()
 def compare(name, target, data):
     model, features = published(name)
-    with Team() as team:
+    with ThreadPool() as pool:
         for size in ((224, 224), (168, 112)):
             images = photos(data, 16, size)
             expected = features(model, as_batch(images)).numpy()
-            errors = np.linalg.norm(ours(name, images, team)() - expected, axis=1)
+            errors = np.linalg.norm(ours(name, images, pool)() - expected, axis=1)
             worst = (errors / np.linalg.norm(expected, axis=1)).max()
             judge(f"{name} at {size[0]}×{size[1]}: worst relative error", worst, at_most=1e-3)
         images = photos(data, IMAGES, (224, 224))
         ways = backends(model, features, as_batch(images))
-        mine, *times = best_seconds(ours(name, images, team), *ways.values(), runs=4)
+        mine, *times = best_seconds(ours(name, images, pool), *ways.values(), runs=4)
     judge(f"{name}: images a second", IMAGES / mine)
     for way, seconds in zip(ways, times, strict=True):
         judge(f"  PyTorch {way}", IMAGES / seconds)

@@ -10,10 +10,10 @@ import torch
 from measure import best_seconds, judge, main
 from torch import nn
 
-from imagerec.training import plan as recipe
-from imagerec.runtime.threads import Team
 from imagerec.models.family import Task
 from imagerec.nn.description import type_name
+from imagerec.runtime.threads import ThreadPool
+from imagerec.training import plan as recipe
 from imagerec.training.loop import Stage, Trainer
 from imagerec.training.objectives import Classification
 
@@ -60,11 +60,11 @@ def compare(side, batch_size, target, _):
             loss.backward()
             optimizer.step()
 
-    with Team() as team:
+    with ThreadPool() as pool:
         objective = Classification(
             network.layers, lambda rows, *_: images[rows], labels, 10, settings
         )
-        progress = Trainer(network, [Stage(objective)], settings, team).run()
+        progress = Trainer(network, [Stage(objective)], settings, pool).run()
         ours, float32, bf16 = best_seconds(
             lambda: [next(progress) for _ in range(STEPS)],
             partial(torch_steps, False),

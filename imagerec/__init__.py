@@ -12,22 +12,22 @@ if TYPE_CHECKING:  # `x as x` marks each name as exported.
     from imagerec.api.evaluate import evaluate as evaluate
     from imagerec.api.explain import explain as explain
     from imagerec.api.export import export as export
-    from imagerec.api.sample import evaluate_generator as evaluate_generator
-    from imagerec.api.sample import sample as sample
-    from imagerec.inference.predictor import load as load
     from imagerec.api.inspect import draw_filters as draw_filters
     from imagerec.api.inspect import inspect as inspect
-    from imagerec.runtime.monitor import Monitor as Monitor
     from imagerec.api.predict import Prediction as Prediction
     from imagerec.api.predict import predict as predict
     from imagerec.api.pretrain import pretrain as pretrain
+    from imagerec.api.sample import evaluate_generator as evaluate_generator
+    from imagerec.api.sample import sample as sample
     from imagerec.api.train import TrainResult as TrainResult
     from imagerec.api.train import train as train
     from imagerec.checkpoint.format import Checkpoint as Checkpoint
     from imagerec.errors import ImagerecError as ImagerecError
     from imagerec.errors import SettingsError as SettingsError
+    from imagerec.inference.predictor import load as load
     from imagerec.report.audit import Audit as Audit
     from imagerec.report.evaluation import Evaluation as Evaluation
+    from imagerec.runtime.monitor import Monitor as Monitor
 
 __version__ = "0.2.0"
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from imagerec.api import PathLike
-from imagerec.runtime.monitor import Monitor
-from imagerec.outputs.ownership import refuse_inside
-from imagerec.settings.declarations import POSITIVE, read_value, refuse_unused
 from imagerec.data.cache import Cache, default_folder
+from imagerec.outputs.ownership import refuse_inside
 from imagerec.runtime.limits import CACHE_GB
+from imagerec.runtime.monitor import Monitor
+from imagerec.settings.declarations import POSITIVE, read_value, refuse_unused
 
 
 def open_cache(

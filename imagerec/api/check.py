@@ -8,24 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from imagerec.training import plan as recipe
 from imagerec.api import PathLike
 from imagerec.api.caching import open_cache
-from imagerec.training.examples import Examples, Loader
-from imagerec.training.folds import cross_validate
-from imagerec.training.feeds import Features
-from imagerec.runtime.monitor import Monitor
-from imagerec.outputs.pages import page_path, write_audit_page
-from imagerec.runtime.backend import Array
-from imagerec.settings.declarations import refuse_unused
 from imagerec.data.dataset import Dataset
-from imagerec.data.splits.copies import near_duplicates
 from imagerec.data.sources.listing import relative_to
 from imagerec.data.sources.opening import Pooled, open_source
-from imagerec.data.splits.assignment import unit_ranks
+from imagerec.data.splits.assignment import split_keys
+from imagerec.data.splits.copies import near_duplicates
 from imagerec.errors import ImagerecError
-from imagerec.runtime.threads import Team
+from imagerec.outputs.pages import page_path, write_audit_page
 from imagerec.report.audit import Audit, Copies, Suspect
+from imagerec.runtime.backend import Array
+from imagerec.runtime.monitor import Monitor
+from imagerec.runtime.threads import ThreadPool
+from imagerec.settings.declarations import refuse_unused
+from imagerec.training import plan as recipe
+from imagerec.training.examples import Examples, Loader
+from imagerec.training.feeds import Features
+from imagerec.training.folds import cross_validate
 
 FOLDS = 5
 ODD_FACTOR = 3  # A side this many times longer or shorter than usual is odd.
@@ -56,7 +56,7 @@ def check(
 
     store = open_cache(data, cache, cache_dir, cache_limit, monitor)
 
-    with store, Team(threads) as team:
+    with store, ThreadPool(threads) as team:
         # Copies are sought among thumbnails, whatever size the model takes.
         loader = Loader(source, {"group": given.get("group")}, None, team, monitor)
         pool = modelled = loader.training_images(store)
@@ -114,7 +114,7 @@ def _blank(pool: Dataset) -> Array:
     )
 
 
-def _copies(pool: Dataset, team: Team) -> list[list[int]]:
+def _copies(pool: Dataset, team: ThreadPool) -> list[list[int]]:
     """Return the sets of places in the pool that hold one picture, exactly or nearly."""
     _, firsts, picture_of = np.unique(pool.hashes, return_index=True, return_inverse=True)
     representative = np.arange(len(firsts))
@@ -131,7 +131,7 @@ def _suspects(
     examples: Examples, given: dict[str, Any], features: Features
 ) -> tuple[list[Suspect], float | None]:
     pool, names = examples.pool, examples.classes
-    units = len(np.unique(unit_ranks(pool.hashes, pool.groups, 0)))
+    units = len(np.unique(split_keys(pool.hashes, pool.groups, 0)))
     if units < FOLDS or len(pool) < FOLDS * len(names):
         return [], None
     scores = cross_validate(examples, given, features, FOLDS).scores

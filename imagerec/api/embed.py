@@ -12,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from imagerec.api import DEFAULT_CHECKPOINT, PathLike
-from imagerec.inference.predictor import apply, as_list, expand, load
-from imagerec.runtime.monitor import Monitor
-from imagerec.outputs.ownership import output_path
-from imagerec.runtime.backend import Array
 from imagerec.checkpoint.format import Checkpoint
 from imagerec.errors import ImagerecError
+from imagerec.inference.predictor import apply, as_list, expand, load
+from imagerec.outputs.ownership import output_path
 from imagerec.report.text import csv_cell
+from imagerec.runtime.backend import Array
 from imagerec.runtime.files import replacing
+from imagerec.runtime.monitor import Monitor
 
 
 class Embedding(NamedTuple):

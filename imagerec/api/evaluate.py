@@ -5,20 +5,20 @@ import os
 import numpy as np
 
 from imagerec.api import DEFAULT_CHECKPOINT, PathLike
-from imagerec.inference.gating import Gates, Recalls
-from imagerec.inference.predictor import load, log_probabilities
-from imagerec.runtime.monitor import Monitor
-from imagerec.outputs.ownership import output_path
-from imagerec.outputs.pages import page_path, write_evaluation_page
-from imagerec.inference.seen import Unseen
-from imagerec.runtime.backend import Array
 from imagerec.checkpoint.format import Checkpoint
 from imagerec.data.sources.listing import SPLIT_NAMES, Listing, Source, label_numbers
 from imagerec.data.sources.opening import open_source
 from imagerec.errors import ImagerecError, SettingsError, suggestion
+from imagerec.inference.gating import Gates, Recalls
+from imagerec.inference.predictor import load, log_probabilities
+from imagerec.inference.seen import Unseen
+from imagerec.outputs.ownership import output_path
+from imagerec.outputs.pages import page_path, write_evaluation_page
 from imagerec.report.evaluation import Evaluation
 from imagerec.report.metrics import summarise
+from imagerec.runtime.backend import Array
 from imagerec.runtime.files import write_text
+from imagerec.runtime.monitor import Monitor
 
 
 def evaluate(

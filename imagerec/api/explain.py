@@ -7,19 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from imagerec.api import DEFAULT_CHECKPOINT, PathLike
-from imagerec.inference.predictor import load
-from imagerec.outputs.ownership import output_path
-from imagerec.runtime.backend import Array
 from imagerec.checkpoint.format import Checkpoint
 from imagerec.data.images.decode import decode
 from imagerec.data.images.formats import Unreadable
 from imagerec.data.images.preview import preview
 from imagerec.data.sources.walk import class_name
 from imagerec.errors import ImagerecError, SettingsError, suggestion
-from imagerec.runtime.extras import require
-from imagerec.runtime.threads import Team
 from imagerec.inference.attribution import evidence
+from imagerec.inference.predictor import load
+from imagerec.outputs.ownership import output_path
+from imagerec.runtime.backend import Array
+from imagerec.runtime.extras import require
 from imagerec.runtime.files import replacing
+from imagerec.runtime.threads import ThreadPool
 
 SHOWN_SIDE = 448
 
@@ -52,10 +52,10 @@ def explain(
         raise ImagerecError(f"Cannot read {path}: {cause}.") from None
 
     pixels = rules(picture)
-    with Team(threads) as team:
+    with ThreadPool(threads) as pool:
         (probabilities,) = np.exp(classifier.log_probabilities(classifier.logits(pixels[None])))
         number = int(probabilities.argmax()) if label is None else classifier.classes.index(label)
-        heat = evidence(classifier, pixels, number, team)
+        heat = evidence(classifier, pixels, number, pool)
     result = Explanation(classifier.classes[number], float(probabilities[number]), heat)
     if out:
         from imagerec.report.figures import heat_map

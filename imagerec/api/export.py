@@ -4,9 +4,9 @@ import json
 from dataclasses import asdict
 
 from imagerec.api import DEFAULT_CHECKPOINT, PathLike
+from imagerec.checkpoint.format import Checkpoint
 from imagerec.inference.predictor import load
 from imagerec.outputs.ownership import output_path
-from imagerec.checkpoint.format import Checkpoint
 from imagerec.runtime.extras import require
 from imagerec.runtime.files import replacing
 

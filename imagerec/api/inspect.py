@@ -8,17 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imagerec.api import DEFAULT_CHECKPOINT, PathLike
-from imagerec.inference.predictor import load
-from imagerec.outputs.ownership import output_path
-from imagerec.runtime.backend import Array
 from imagerec.checkpoint.format import Checkpoint
-from imagerec.settings.declarations import settings_of
 from imagerec.data.images.stream import decode_files
 from imagerec.data.sources.walk import images_under
 from imagerec.errors import ImagerecError, SettingsError, suggestion
-from imagerec.runtime.threads import Team
-from imagerec.models.classifier import Classifier
 from imagerec.inference.filters import Deconvolution, first_filters
+from imagerec.inference.predictor import load
+from imagerec.models.classifier import Classifier
 from imagerec.nn.attention import Attention
 from imagerec.nn.combinators import walk
 from imagerec.nn.convolution import Conv
@@ -28,8 +24,12 @@ from imagerec.nn.generative.base import Generative
 from imagerec.nn.generative.draw import Draw
 from imagerec.nn.layer import BATCH, Layer
 from imagerec.nn.parameters import Role, Shape
+from imagerec.outputs.ownership import output_path
 from imagerec.report.mosaic import around_grey, in_rows, mosaic
+from imagerec.runtime.backend import Array
 from imagerec.runtime.files import replacing
+from imagerec.runtime.threads import ThreadPool
+from imagerec.settings.declarations import settings_of
 
 SHOWN_FILTERS, FILTERS_ACROSS = 96, 12
 SEARCHED_IMAGES, SHOWN_CHANNELS, STRONGEST = 500, 12, 6
@@ -115,8 +115,8 @@ def draw_filters(
         raise SettingsError("--layer needs --data, a folder of images to search for patches.")
     out, model = output_path(out, ".png", "--filters", data), load(checkpoint)
     if data:
-        with Team(threads) as team:
-            rows = _strongest_patches(model, _convolution(model, layer), os.fspath(data), team)
+        with ThreadPool(threads) as pool:
+            rows = _strongest_patches(model, _convolution(model, layer), os.fspath(data), pool)
     else:
         try:
             tiles = [around_grey(one) for one in first_filters(model.model.network)]
@@ -137,10 +137,12 @@ def _convolution(model: Checkpoint, name: str | None) -> Conv:
     return convolutions[name or list(convolutions)[-1]]
 
 
-def _strongest_patches(model: Checkpoint, conv: Conv, data: str, team: Team) -> list[list[Array]]:
+def _strongest_patches(
+    model: Checkpoint, conv: Conv, data: str, pool: ThreadPool
+) -> list[list[Array]]:
     paths = list(images_under(data))
     spread = paths[:: math.ceil(len(paths) / SEARCHED_IMAGES) or 1]
-    runs = [run.records["pixels"] for run in decode_files(spread, model.preprocessing, team.size)]
+    runs = [run.records["pixels"] for run in decode_files(spread, model.preprocessing, pool.size)]
     if not sum(map(len, runs)):
         raise ImagerecError(f"{data} holds no readable images.")
     images, view = np.concatenate(runs), Deconvolution(model.model.network, conv)
@@ -149,7 +151,7 @@ def _strongest_patches(model: Checkpoint, conv: Conv, data: str, team: Team) -> 
     def maps(run: slice) -> Array:  # (images, channels, height, width)
         return view.activations(images[run])[..., channels].transpose(2, 3, 0, 1)
 
-    activations = model.model.map_batches(maps, len(images), team)
+    activations = model.model.map_batches(maps, len(images), pool)
 
     def row(place: int) -> list[Array]:
         tiles, responses = [], activations[:, place]
@@ -159,4 +161,4 @@ def _strongest_patches(model: Checkpoint, conv: Conv, data: str, team: Team) -> 
             tiles += [patch, around_grey(projection)]
         return tiles
 
-    return team.map(row, range(len(channels)))
+    return pool.map(row, range(len(channels)))

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from imagerec.runtime.monitor import Monitor
-from imagerec.runtime.threads import Team
 from imagerec.runtime.mpi import Ranks
+from imagerec.runtime.threads import ThreadPool
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -23,8 +23,8 @@ class _Silent(Monitor):
 @contextmanager
 def assembled(
     comm: "Intracomm | Ranks | None", threads: int | None, monitor: Monitor | None
-) -> Iterator[tuple[Team, Monitor]]:
+) -> Iterator[tuple[ThreadPool, Monitor]]:
     """An exception inside the block, on any rank, is raised on all of them."""
     ranks = comm if isinstance(comm, Ranks) else Ranks(comm)
-    with ranks, Team(threads, ranks) as team:
+    with ranks, ThreadPool(threads, ranks) as team:
         yield team, (monitor or Monitor()) if ranks.is_first else _Silent()

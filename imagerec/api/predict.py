@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from imagerec.api import DEFAULT_CHECKPOINT, PathLike
-from imagerec.inference.predictor import apply, as_list, expand, load, log_probabilities
-from imagerec.runtime.monitor import Monitor
-from imagerec.outputs.ownership import refuse_inside
-from imagerec.runtime.backend import Array
 from imagerec.checkpoint.format import Checkpoint
 from imagerec.errors import SettingsError
+from imagerec.inference.predictor import apply, as_list, expand, load, log_probabilities
+from imagerec.outputs.ownership import refuse_inside
+from imagerec.runtime.backend import Array
+from imagerec.runtime.monitor import Monitor
 
 SORTING_CONFIDENCE = 0.7
 

@@ -7,25 +7,25 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from imagerec.training import plan as recipe
 from imagerec.api import DEFAULT_GENERATOR, PathLike
 from imagerec.api.caching import open_cache
-from imagerec.training.examples import Examples, Loader
-from imagerec.training.feeds import map_images
 from imagerec.api.job import assembled
-from imagerec.runtime.monitor import Monitor
-from imagerec.outputs.ownership import refuse_inside
 from imagerec.api.running import Runner
 from imagerec.api.session import Session
-from imagerec.runtime.backend import Array, xp
 from imagerec.checkpoint.format import Checkpoint
-from imagerec.settings.declarations import METHODS, Settings
 from imagerec.data.sources.opening import Unlabelled
 from imagerec.errors import SettingsError
-from imagerec.runtime.threads import Team
 from imagerec.models.generator import Generator
 from imagerec.nn.generative.base import squared_error
 from imagerec.nn.layer import Run
+from imagerec.outputs.ownership import refuse_inside
+from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.monitor import Monitor
+from imagerec.runtime.threads import ThreadPool
+from imagerec.settings.declarations import METHODS, Settings
+from imagerec.training import plan as recipe
+from imagerec.training.examples import Examples, Loader
+from imagerec.training.feeds import map_images
 from imagerec.training.loop import Record, Stage, Validation
 from imagerec.training.objectives import Unsupervised
 
@@ -97,7 +97,7 @@ class _Pretraining(Session):
         self,
         examples: Examples,
         given: dict[str, Any],
-        team: Team,
+        team: ThreadPool,
         monitor: Monitor,
         resumed: Settings | None,
     ) -> None:

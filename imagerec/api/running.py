@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from imagerec.api import PathLike
-from imagerec.outputs.run_files import Destination
-from imagerec.runtime.monitor import Monitor
-from imagerec.training.resume import Unfinished, write_unfinished
 from imagerec.api.session import Session
 from imagerec.checkpoint.format import Checkpoint
-from imagerec.settings.declarations import Settings
 from imagerec.errors import ImagerecError, counted
+from imagerec.outputs.run_files import Destination
+from imagerec.runtime.monitor import Monitor
 from imagerec.runtime.mpi import Ranks
+from imagerec.settings.declarations import Settings
+from imagerec.training.resume import Unfinished, write_unfinished
 
 SAVE_EVERY_SECONDS = 10.0
 

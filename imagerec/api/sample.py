@@ -9,22 +9,22 @@ from typing import NamedTuple
 import numpy as np
 
 from imagerec.api import DEFAULT_GENERATOR, PathLike
-from imagerec.inference.predictor import expand, load
-from imagerec.runtime.monitor import Monitor
-from imagerec.outputs.ownership import output_path
-from imagerec.inference.seen import Unseen
-from imagerec.runtime.backend import Array, random_stream
 from imagerec.checkpoint.format import Checkpoint
-from imagerec.data.sources.opening import Unlabelled
 from imagerec.data.images.stream import decode_files
+from imagerec.data.sources.opening import Unlabelled
 from imagerec.errors import ImagerecError, SettingsError
-from imagerec.runtime.threads import Team
+from imagerec.inference.predictor import expand, load
+from imagerec.inference.seen import Unseen
 from imagerec.models.generator import Generator
 from imagerec.nn.generative.autoencoders import Vae
 from imagerec.nn.generative.base import bernoulli, squared_error
 from imagerec.nn.generative.draw import Draw
+from imagerec.outputs.ownership import output_path
 from imagerec.report.mosaic import animation, in_rows, mosaic
+from imagerec.runtime.backend import Array, random_stream
 from imagerec.runtime.files import replacing
+from imagerec.runtime.monitor import Monitor
+from imagerec.runtime.threads import ThreadPool
 
 MOST_PICTURES = 1024
 
@@ -54,8 +54,8 @@ def evaluate_generator(
     source = Unlabelled(data, monitor.note)
     split = next(name for name in ("test", "validation", "train") if name in source.splits)
     unseen = Unseen(model, source.listing(split), include_seen, monitor)
-    with Team(threads) as team:
-        likelihood = generator.layer.likelihood(team)
+    with ThreadPool(threads) as pool:
+        likelihood = generator.layer.likelihood(pool)
     names: list[str] = []
 
     def figures(records: Array) -> Array:
@@ -108,7 +108,7 @@ def sample(
     model, random = load(checkpoint), random_stream(seed)
     generator = _generator(model)
     layer = generator.layer
-    with Team():
+    with ThreadPool():
         if is_animated:
             if not isinstance(layer, Draw):
                 raise SettingsError("Only --method draw has steps to animate. Name a .png file.")

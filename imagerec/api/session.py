@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from imagerec.training import plan as recipe
-from imagerec.training.examples import Examples
-from imagerec.runtime.monitor import Monitor
-from imagerec.runtime.backend import Array, random_stream
 from imagerec.checkpoint.format import Checkpoint
-from imagerec.settings.declarations import Settings
 from imagerec.data.augment import Augmentation
 from imagerec.errors import SettingsError
-from imagerec.runtime.threads import Team
 from imagerec.models.model import Model
 from imagerec.nn.parameters import Role
+from imagerec.runtime.backend import Array, random_stream
+from imagerec.runtime.monitor import Monitor
+from imagerec.runtime.threads import ThreadPool
+from imagerec.settings.declarations import Settings
+from imagerec.training import plan as recipe
+from imagerec.training.examples import Examples
 from imagerec.training.loop import Progress, Record, Stage, Trainer, Validation
 from imagerec.training.shards import Shards
 
@@ -32,7 +32,7 @@ class Session:
         self,
         examples: Examples,
         given: dict[str, Any],
-        team: Team,
+        team: ThreadPool,
         monitor: Monitor,
         earlier: Checkpoint | None = None,
         resumed: Settings | None = None,

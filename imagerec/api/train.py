@@ -11,25 +11,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from imagerec.training import plan as recipe
 from imagerec.api import DEFAULT_CHECKPOINT, PathLike
 from imagerec.api.caching import open_cache
-from imagerec.training.examples import Loader
-from imagerec.training.fit import Fit
-from imagerec.training.folds import CrossValidation, cross_validate
-from imagerec.inference.gating import Gates, Recalls
-from imagerec.inference.predictor import load
-from imagerec.training.feeds import Features, weights_of
 from imagerec.api.job import assembled
-from imagerec.runtime.monitor import Monitor
-from imagerec.outputs.ownership import refuse_inside
 from imagerec.api.running import Runner
 from imagerec.checkpoint.format import Checkpoint
-from imagerec.settings.declarations import PRETRAINED, read_value, whole
 from imagerec.data.sources.opening import Unlabelled, open_source
 from imagerec.errors import SettingsError, some_of
+from imagerec.inference.gating import Gates, Recalls
+from imagerec.inference.predictor import load
 from imagerec.models.classifier import Classifier
+from imagerec.outputs.ownership import refuse_inside
 from imagerec.report.metrics import Scores
+from imagerec.runtime.monitor import Monitor
+from imagerec.settings.declarations import PRETRAINED, read_value, whole
+from imagerec.training import plan as recipe
+from imagerec.training.examples import Loader
+from imagerec.training.feeds import Features, weights_of
+from imagerec.training.fit import Fit
+from imagerec.training.folds import CrossValidation, cross_validate
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

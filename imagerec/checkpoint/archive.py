@@ -9,8 +9,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from imagerec.runtime.backend import Array
 from imagerec.errors import ImagerecError
+from imagerec.runtime.backend import Array
 
 FORMAT_VERSION = 1
 _MOST_INFLATION = 50  # Weights barely compress, so an archive that claims more is not one of ours.

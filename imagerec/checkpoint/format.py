@@ -8,15 +8,15 @@ from typing import IO, Any
 import numpy as np
 
 from imagerec.checkpoint.archive import Metadata, damaged, read_archive, write_archive
-from imagerec.runtime.backend import Array
 from imagerec.data.images.preprocessing import Preprocessing
 from imagerec.errors import ImagerecError
-from imagerec.runtime.limits import MAX_ACTIVATIONS
 from imagerec.models.classifier import Classifier
 from imagerec.models.model import Model
 from imagerec.nn.description import describe, parse
 from imagerec.nn.layer import BATCH
 from imagerec.nn.network import Network
+from imagerec.runtime.backend import Array
+from imagerec.runtime.limits import MAX_ACTIVATIONS
 
 _WEIGHTS = "network."
 _HASHES = ("train_hashes", "val_hashes", "train_groups")

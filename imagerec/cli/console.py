@@ -5,8 +5,8 @@ import sys
 import time
 from typing import Any, Self, TextIO
 
-from imagerec.runtime.monitor import Monitor
 from imagerec.report.text import printable
+from imagerec.runtime.monitor import Monitor
 
 FAILED, WRONG_USAGE, GATE_MISSED, INTERRUPTED = 1, 2, 3, 130
 QUIET_SECONDS = 0.5  # Work that is shorter shows no bar, and epochs that are shorter share a line.

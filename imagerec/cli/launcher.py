@@ -9,8 +9,8 @@ from contextlib import contextmanager
 
 import click
 
-from imagerec.runtime import extras
 from imagerec.errors import ImagerecError
+from imagerec.runtime import extras
 from imagerec.runtime.mpi import Ranks
 
 JOINING_SECONDS = 120

@@ -10,9 +10,9 @@ from imagerec.api import DEFAULT_GENERATOR
 from imagerec.cli import launcher, options
 from imagerec.cli.console import Console, emit
 from imagerec.cli.settings import setting_flags
-from imagerec.settings.declarations import METHODS, settings_of
 from imagerec.errors import counted
 from imagerec.report.text import printable
+from imagerec.settings.declarations import METHODS, settings_of
 
 
 @click.command("pretrain")

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import imagerec
-from imagerec.runtime import extras
 from imagerec.api import DEFAULT_CHECKPOINT
 from imagerec.cli import launcher, options
 from imagerec.cli.console import GATE_MISSED, Console, emit, say
 from imagerec.cli.settings import setting_flags
-from imagerec.settings.declarations import CLASSIFIERS, PRETRAINED, flag, settings_of
 from imagerec.errors import counted
 from imagerec.report.text import printable, span
+from imagerec.runtime import extras
+from imagerec.settings.declarations import CLASSIFIERS, PRETRAINED, flag, settings_of
 
 if TYPE_CHECKING:
     from imagerec.api.train import TrainResult

@@ -16,10 +16,10 @@ from typing import IO, Any, NamedTuple, Self
 import numpy as np
 from xxhash import xxh3_64, xxh3_128_hexdigest
 
-from imagerec.runtime.backend import Array
 from imagerec.errors import ImagerecError
-from imagerec.runtime.limits import CACHE_GB
+from imagerec.runtime.backend import Array
 from imagerec.runtime.files import hold_lock
+from imagerec.runtime.limits import CACHE_GB
 
 IN_MEMORY_BYTES = 1 << 28  # An uncached table above this size goes to a temporary file.
 _VERSION = 1  # Raise it when a decoder or a layer starts to give other values.

@@ -10,14 +10,14 @@ from functools import partial
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from imagerec.runtime.backend import Array
 from imagerec.data.cache import Cache, Table, scratch_table
-from imagerec.data.sources.listing import Listing, name_within
 from imagerec.data.images.preprocessing import Preprocessing
 from imagerec.data.images.stream import TRAIT_NAMES, TRAITS, decode_files, record_type
-from imagerec.runtime.workers import map_chunks
-from imagerec.runtime.threads import Team
+from imagerec.data.sources.listing import Listing, name_within
+from imagerec.runtime.backend import Array
 from imagerec.runtime.mpi import Ranks
+from imagerec.runtime.threads import ThreadPool
+from imagerec.runtime.workers import map_chunks
 
 # A file this fresh could change again without its coarse timestamps showing it.
 SETTLING_NANOSECONDS = 2 * 10**9
@@ -103,7 +103,7 @@ def load(
     groups: Array,
     preprocessing: Preprocessing,
     cache: Cache,
-    team: Team,
+    pool: ThreadPool,
     progress: Callable[[int, int], None],
     fitting: bool,
 ) -> tuple[Dataset, dict[str, str]]:
@@ -111,17 +111,17 @@ def load(
 
     Each rank decodes a share of the files.
     """
-    ranks, paths = team.ranks, np.array(listing.paths, object)
+    ranks, paths = pool.ranks, np.array(listing.paths, object)
     share = listing.share(ranks)
     keys = share.astype(np.uint64)
     if cache.folder and len(share):
         work = partial(_file_keys, folder=listing.folder)
-        keys = np.concatenate([*map_chunks(work, paths[share].tolist(), len(share), team.threads)])
+        keys = np.concatenate([*map_chunks(work, paths[share].tolist(), len(share), pool.threads)])
     faults: dict[int, str] = {}
 
     def produce(missing: Array) -> Iterator[Array]:
         files, done = paths[share[missing]].tolist(), 0
-        for records, causes in decode_files(files, preprocessing, team.threads, fitting):
+        for records, causes in decode_files(files, preprocessing, pool.threads, fitting):
             run = missing[done : done + len(causes)]
             if len(records) < len(run):
                 faults.update({at: why for at, why in zip(share[run], causes, strict=True) if why})

@@ -4,14 +4,14 @@ Gradients are too noisy for this in a transformer, and hiding one box at a time 
 other boxes repeat.
 """
 
-from imagerec.runtime.backend import Array, random_stream, xp
-from imagerec.runtime.threads import Team
 from imagerec.models.classifier import Classifier
+from imagerec.runtime.backend import Array, random_stream, xp
+from imagerec.runtime.threads import ThreadPool
 
 COSTLY_ACTIVATIONS = 1 << 21  # Above this, a coarser grid keeps the wait to seconds.
 
 
-def evidence(classifier: Classifier, image: Array, label: int, team: Team) -> Array:
+def evidence(classifier: Classifier, image: Array, label: int, pool: ThreadPool) -> Array:
     """Share out among the pixels how far showing them raises the label above the other classes."""
     is_costly = classifier.network.activations > COSTLY_ACTIVATIONS
     cells, trials = (7, 128) if is_costly else (12, 1024)
@@ -28,7 +28,7 @@ def evidence(classifier: Classifier, image: Array, label: int, team: Team) -> Ar
         lead: Array = logits[:, label] - logits.mean(axis=1)
         return lead
 
-    with_cells, without = classifier.map_batches(leads, len(shown), team).reshape(2, trials)
+    with_cells, without = classifier.map_batches(leads, len(shown), pool).reshape(2, trials)
     effects, *_ = xp.linalg.lstsq(signs.reshape(trials, -1), with_cells - without)
     # Within a cell, the credit goes to the pixels that fading changes.
     change = xp.abs(image - blank).sum(axis=2) + 1e-3

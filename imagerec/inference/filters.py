@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from imagerec.runtime.backend import Array, xp
 from imagerec.nn.activations import Relu
 from imagerec.nn.combinators import Frozen, Residual, chain, walk
 from imagerec.nn.convolution import Conv
@@ -11,6 +10,7 @@ from imagerec.nn.generative.base import Generative
 from imagerec.nn.layer import Backward, Layer, Run
 from imagerec.nn.network import Network
 from imagerec.nn.pooling import WindowPool
+from imagerec.runtime.backend import Array, xp
 
 
 def first_filters(network: Network) -> Array:

@@ -7,16 +7,16 @@ from itertools import compress
 import numpy as np
 
 from imagerec.api import PathLike
-from imagerec.inference.predictor import apply, load, log_probabilities
-from imagerec.runtime.monitor import Monitor
-from imagerec.runtime.backend import Array
 from imagerec.checkpoint.format import Checkpoint
-from imagerec.settings.declarations import PROPORTION, read_value
 from imagerec.data.sources.walk import class_name
 from imagerec.errors import ImagerecError, SettingsError, counted, suggestion
+from imagerec.inference.predictor import apply, load, log_probabilities
 from imagerec.models.classifier import Classifier
 from imagerec.report import gates
 from imagerec.report.metrics import Scores
+from imagerec.runtime.backend import Array
+from imagerec.runtime.monitor import Monitor
+from imagerec.settings.declarations import PROPORTION, read_value
 
 Recalls = float | Mapping[str | None, float]  # For all classes, or by name with None for the rest.
 

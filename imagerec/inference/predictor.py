@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from imagerec.api import PathLike
-from imagerec.runtime.backend import Array
 from imagerec.checkpoint.format import Checkpoint
 from imagerec.data.images.stream import Decoded, decode_files, in_batches
 from imagerec.data.sources.walk import images_under
-from imagerec.runtime.threads import Team
+from imagerec.runtime.backend import Array
+from imagerec.runtime.threads import ThreadPool
 
 Function = Callable[[Array], Array]  # From decoded records to a row for each.
 
@@ -77,11 +77,11 @@ def apply(
 
     decoded = in_batches(decode_files(paths, checkpoint.preprocessing, threads), size)
     batches = zip(range(0, len(paths), size), decoded, strict=True)
-    # One batch needs no team, whose start would be a tenth of the time for one image.
-    with Team(threads) if len(paths) > size else nullcontext(Team(1)) as team:
-        while group := list(islice(batches, 4 * team.size)):
+    # One batch needs no pool, whose start would be a tenth of the time for one image.
+    with ThreadPool(threads) if len(paths) > size else nullcontext(ThreadPool(1)) as pool:
+        while group := list(islice(batches, 4 * pool.size)):
             selections = [select(*item) for item in group]
-            results = zip(group, selections, team.map(run, selections), strict=True)
+            results = zip(group, selections, pool.map(run, selections), strict=True)
             for (start, batch), (places, records), outputs in results:
                 files = paths[start : start + size]
                 yield Applied(files, batch.faults, places, records["hash"].copy(), outputs)

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from imagerec.inference.predictor import Applied, Function, apply
-from imagerec.runtime.monitor import Monitor
-from imagerec.runtime.backend import Array
 from imagerec.checkpoint.format import Checkpoint
-from imagerec.data.splits.groups import group_keys
 from imagerec.data.sources.listing import SPLIT_NAMES, Listing
+from imagerec.data.splits.groups import group_keys
 from imagerec.errors import ImagerecError, counted
+from imagerec.inference.predictor import Applied, Function, apply
+from imagerec.runtime.backend import Array
+from imagerec.runtime.monitor import Monitor
 
 
 class Unseen:

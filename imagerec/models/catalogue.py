@@ -1,10 +1,10 @@
 """The model families, by the names that `--model` takes."""
 
-from imagerec.models.cnn import Cnn
 from imagerec.models.backbones.dino import Dino
+from imagerec.models.backbones.resnet import ResNet
+from imagerec.models.cnn import Cnn
 from imagerec.models.family import Family
 from imagerec.models.mlp import Mlp
-from imagerec.models.backbones.resnet import ResNet
 
 FAMILIES: dict[str, Family] = {
     "mlp": Mlp(),

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from imagerec.runtime.backend import Array, xp
 from imagerec.models.model import Model, mean_output
 from imagerec.nn.losses import log_softmax
+from imagerec.runtime.backend import Array, xp
 
 
 @dataclass

@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-from imagerec.runtime.backend import Array, Random, xp
-from imagerec.settings.declarations import Settings, refuse_unused
 from imagerec.models.components import whitening
 from imagerec.models.family import (
     Design,
@@ -24,6 +22,8 @@ from imagerec.nn.layout import Flatten, Planes
 from imagerec.nn.network import Network
 from imagerec.nn.normalisation import BatchNorm, Standardise
 from imagerec.nn.pooling import GlobalPool, MaxPool
+from imagerec.runtime.backend import Array, Random, xp
+from imagerec.settings.declarations import Settings, refuse_unused
 
 _PATCHES = [(3, 1, 12), (4, 2, 24), (6, 4, 24)]  # Size, stride and components of the first layer.
 LONG_RUN_EPOCHS = 6  # From here on a network would learn its images by heart, unless they move.

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from imagerec.runtime.backend import Array, Random, xp
-from imagerec.settings.declarations import Settings
 from imagerec.errors import SettingsError
 from imagerec.nn.layer import Layer
 from imagerec.nn.network import Network
 from imagerec.nn.normalisation import Standardise
+from imagerec.runtime.backend import Array, Random, xp
+from imagerec.settings.declarations import Settings
 
 
 class Task(NamedTuple):

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from imagerec.runtime.backend import Array, Random, xp
-from imagerec.settings.declarations import Settings
 from imagerec.errors import SettingsError
 from imagerec.models.family import Design, Family, Task, epochs_for, power_of_two
 from imagerec.nn.activations import Relu, Sigmoid
@@ -21,6 +19,8 @@ from imagerec.nn.layer import Layer
 from imagerec.nn.layout import Flatten
 from imagerec.nn.network import Network
 from imagerec.nn.normalisation import Standardise
+from imagerec.runtime.backend import Array, Random, xp
+from imagerec.settings.declarations import Settings
 
 ATTENTION_GRID = 12
 

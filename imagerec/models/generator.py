@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import cast
 
-from imagerec.runtime.backend import Array
 from imagerec.models.model import Model, mean_output
 from imagerec.nn.generative.base import Generative
+from imagerec.runtime.backend import Array
 
 
 @dataclass

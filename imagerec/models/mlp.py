@@ -4,8 +4,6 @@ import math
 from itertools import pairwise
 from typing import Any
 
-from imagerec.runtime.backend import Array, Random
-from imagerec.settings.declarations import Settings, refuse_unused
 from imagerec.errors import SettingsError
 from imagerec.models.components import whitening
 from imagerec.models.family import (
@@ -23,6 +21,8 @@ from imagerec.nn.layer import Layer, Run
 from imagerec.nn.layout import Flatten
 from imagerec.nn.network import Network
 from imagerec.nn.normalisation import Standardise
+from imagerec.runtime.backend import Array, Random
+from imagerec.settings.declarations import Settings, refuse_unused
 
 ACTIVATIONS: dict[str, type[Relu | Sigmoid | Tanh]] = {
     "relu": Relu,

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from imagerec.runtime.backend import Array, xp
-from imagerec.runtime.threads import Team
 from imagerec.nn.combinators import chain
 from imagerec.nn.layer import Layer, Run
 from imagerec.nn.network import Network
+from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.threads import ThreadPool
 
 
 @dataclass
@@ -25,11 +25,13 @@ class Model:
     def features(self, images: Array) -> Array:
         return mean_output(self.network.layers, [images])
 
-    def map_batches(self, function: Callable[[slice], Array], count: int, team: Team) -> Array:
+    def map_batches(
+        self, function: Callable[[slice], Array], count: int, pool: ThreadPool
+    ) -> Array:
         """Join what `function` gives for each batch of `count` images."""
         size = self.batch_size(count)
         batches = [slice(start, start + size) for start in range(0, count, size)]
-        return xp.concatenate(team.map(function, batches))
+        return xp.concatenate(pool.map(function, batches))
 
 
 @xp.errstate(all="ignore")  # Weights that are about to trip the guard may overflow here.

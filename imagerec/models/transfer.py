@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any, cast
 
-from imagerec.runtime.backend import Array, Random
 from imagerec.models.classifier import Classifier
 from imagerec.models.family import Design, Task, epochs_for, power_of_two
 from imagerec.models.model import Model
@@ -11,6 +10,7 @@ from imagerec.nn.dense import Dense
 from imagerec.nn.description import describe, parse
 from imagerec.nn.network import Network
 from imagerec.nn.parameters import Initialiser, Shape, fixed
+from imagerec.runtime.backend import Array, Random
 
 if TYPE_CHECKING:
     from imagerec.models.generator import Generator

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from imagerec.runtime.backend import Array, xp
 from imagerec.nn.layer import Backward, Layer, Run, long_rows
+from imagerec.runtime.backend import Array, xp
 
 
 def sigmoid(x: Array) -> Array:

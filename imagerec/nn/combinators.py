@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, cast
 
-from imagerec.runtime.backend import Array, xp
 from imagerec.nn.layer import BATCH, NO_GRADIENT, Backward, Layer, Run
 from imagerec.nn.parameters import Scope, Shape
+from imagerec.runtime.backend import Array, xp
 
 CACHED_VALUES = 1 << 19
 LEAST_ROWS = 4096  # Positions times images, to repay reading and transforming the weights.

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 
-from imagerec.runtime.backend import Array, xp
 from imagerec.nn import winograd
 from imagerec.nn.layer import (
     BATCH,
@@ -18,6 +17,7 @@ from imagerec.nn.layer import (
     sum_rows,
 )
 from imagerec.nn.parameters import Role, Scope, Shape, near_identity, zeros
+from imagerec.runtime.backend import Array, xp
 
 # Rounding error grows with the tile, to about 2e-5 at 8, which training does not notice.
 LONGEST_TILE_IN_TRAINING, LONGEST_TILE_IN_PREDICTION = 8, 7

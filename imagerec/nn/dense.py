@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from imagerec.runtime.backend import Array
 from imagerec.nn.layer import NO_GRADIENT, Backward, Layer, Run, expect_layout, sum_rows
 from imagerec.nn.parameters import Role, Scope, Shape, scaled_normal, zeros
+from imagerec.runtime.backend import Array
 
 
 @dataclass(eq=False)

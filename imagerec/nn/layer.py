@@ -13,8 +13,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 
-from imagerec.runtime.backend import Array, Random, random_stream, xp
 from imagerec.nn.parameters import Parameter, Role, Scope, Shape
+from imagerec.runtime.backend import Array, Random, random_stream, xp
 
 BATCH = -1
 LONG_ROW = 512

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from imagerec.runtime.backend import Array, xp
 from imagerec.nn.layer import BATCH, Backward, Layer, Run, expect_layout
 from imagerec.nn.parameters import Scope, Shape
+from imagerec.runtime.backend import Array, xp
 
 
 @dataclass(eq=False)

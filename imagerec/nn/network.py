@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from imagerec.runtime.backend import Array, Random, xp
 from imagerec.nn.combinators import Frozen, build_chain, chain, walk
 from imagerec.nn.layer import BATCH, Backward, Layer, Run
 from imagerec.nn.parameters import Parameter, Role, Scope, Shape
+from imagerec.runtime.backend import Array, Random, xp
 
 
 class Network:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from imagerec.runtime.backend import Array, xp
 from imagerec.nn.layer import Backward, Layer, Run, along_row, long_rows, sum_rows
 from imagerec.nn.parameters import Role, Scope, Shape, ones, zeros
+from imagerec.runtime.backend import Array, xp
 
 BATCH_NORM_EPSILON, LAYER_NORM_EPSILON = 1e-5, 1e-6
 

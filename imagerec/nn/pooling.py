@@ -4,10 +4,10 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
-from imagerec.runtime.backend import Array, xp
 from imagerec.nn.convolution import window_grid
 from imagerec.nn.layer import BATCH, Backward, Layer, Run, expect_layout
 from imagerec.nn.parameters import Scope, Shape
+from imagerec.runtime.backend import Array, xp
 
 
 @dataclass(eq=False)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from imagerec.runtime.backend import Array, xp
 from imagerec.nn.activations import sigmoid
 from imagerec.nn.dense import Dense
 from imagerec.nn.layer import BATCH, Backward, Layer, Run, expect_layout
 from imagerec.nn.parameters import Scope, Shape
+from imagerec.runtime.backend import Array, xp
 
 
 @dataclass(eq=False)

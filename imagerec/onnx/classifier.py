@@ -7,11 +7,8 @@ from typing import Any
 import onnx
 from onnx import TensorProto, helper
 
-from imagerec.runtime.backend import Array, xp
 from imagerec.errors import ImagerecError
 from imagerec.models.classifier import Classifier
-from imagerec.onnx.generative import draw_features, machine_features
-from imagerec.onnx.graph import Graph
 from imagerec.nn.activations import Dropout, Gelu, Relu, Sigmoid, Tanh
 from imagerec.nn.attention import Attention, ClassToken, Tokens
 from imagerec.nn.combinators import Frozen, Residual
@@ -31,6 +28,9 @@ from imagerec.nn.normalisation import (
 )
 from imagerec.nn.parameters import Shape
 from imagerec.nn.pooling import AveragePool, GlobalPool, MaxPool
+from imagerec.onnx.generative import draw_features, machine_features
+from imagerec.onnx.graph import Graph
+from imagerec.runtime.backend import Array, xp
 
 OPSET, IR_VERSION = 17, 8  # The first with LayerNormalization, for the widest support.
 TO_PLANES, FROM_PLANES = (0, 3, 1, 2), (0, 2, 3, 1)

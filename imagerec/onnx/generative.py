@@ -2,12 +2,12 @@
 
 import math
 
-from imagerec.runtime.backend import xp
-from imagerec.onnx.graph import Graph
 from imagerec.nn.generative.draw import Draw
 from imagerec.nn.generative.glimpse import CONTROLS
 from imagerec.nn.generative.rbm import SpikeSlabRbm, SubspaceRbm
 from imagerec.nn.recurrent import Lstm
+from imagerec.onnx.graph import Graph
+from imagerec.runtime.backend import xp
 
 _TRANSPOSED = (0, 1, 3, 2)
 

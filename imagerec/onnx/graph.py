@@ -5,9 +5,9 @@ from typing import Any
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from imagerec.runtime.backend import Array, xp
 from imagerec.nn.dense import Dense
 from imagerec.nn.parameters import Parameter
+from imagerec.runtime.backend import Array, xp
 
 Operand = str | float | list[int] | Array | Parameter
 

@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from imagerec.api import PathLike
-from imagerec.runtime.monitor import Monitor
-from imagerec.outputs.ownership import output_path
-from imagerec.runtime.backend import Array
 from imagerec.checkpoint.format import Checkpoint
 from imagerec.data.images.formats import Unreadable
 from imagerec.data.images.preprocessing import Preprocessing
 from imagerec.data.images.preview import preview
 from imagerec.errors import SettingsError
-from imagerec.runtime.extras import require
+from imagerec.outputs.ownership import output_path
 from imagerec.report.audit import Audit
 from imagerec.report.evaluation import Evaluation
+from imagerec.runtime.backend import Array
+from imagerec.runtime.extras import require
 from imagerec.runtime.files import write_text
+from imagerec.runtime.monitor import Monitor
 
 THUMBNAIL_SIDE = 128
 

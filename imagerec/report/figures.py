@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from imagerec.runtime.backend import Array
 from imagerec.report.metrics import Scores
 from imagerec.report.text import printable
+from imagerec.runtime.backend import Array
 
 BLUE, ORANGE, GREY = "#2563eb", "#ea580c", "#94a3b8"
 

@@ -8,9 +8,9 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from imagerec.runtime.backend import Array
 from imagerec.errors import counted
 from imagerec.report.text import printable, span
+from imagerec.runtime.backend import Array
 
 
 def render(template: str, thumbnail: Callable[[str], Array | None], **context: Any) -> str:

@@ -47,11 +47,11 @@ def keep_freed_memory() -> None:
         mallopt(arena_max, 1)  # Threads' own arenas return memory whatever the thresholds.
 
 
-class Team:
+class ThreadPool:
     """Threads that each run single-threaded BLAS, so that results do not depend on their number.
 
     The calling thread is one of them. The others start when there is first work for them. Each of
-    the `ranks` has a team, and by default the teams of one host divide its cores.
+    the `ranks` has a pool, and by default the pools of one host divide its cores.
     """
 
     def __init__(self, threads: int | None = None, ranks: Ranks = ALONE) -> None:

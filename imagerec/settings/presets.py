@@ -8,8 +8,8 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
-from imagerec.settings.declarations import overlay, read_settings
 from imagerec.errors import ImagerecError, SettingsError, suggestion
+from imagerec.settings.declarations import overlay, read_settings
 
 
 def presets() -> dict[str, Traversable]:

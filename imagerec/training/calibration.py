@@ -1,7 +1,7 @@
 """Temperature scaling (Guo et al., 2017): one number that makes probabilities match frequencies."""
 
-from imagerec.runtime.backend import Array, xp
 from imagerec.nn.losses import log_softmax
+from imagerec.runtime.backend import Array, xp
 
 LEAST_IMAGES = 50
 

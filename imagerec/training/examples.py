@@ -6,26 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from imagerec.training import plan as recipe
-from imagerec.runtime.monitor import Monitor
-from imagerec.runtime.backend import Array
 from imagerec.checkpoint.format import Checkpoint
-from imagerec.settings.declarations import Settings, refuse_unused
-from imagerec.data.splits import assignment as split
-from imagerec.data.images import survey
 from imagerec.data import dataset
 from imagerec.data.cache import Cache
 from imagerec.data.dataset import Dataset
-from imagerec.data.splits.groups import group_keys
-from imagerec.data.sources.listing import LAYOUT, Listing, Source, label_numbers
+from imagerec.data.images import survey
 from imagerec.data.images.preprocessing import Preprocessing
+from imagerec.data.sources.listing import LAYOUT, Listing, Source, label_numbers
 from imagerec.data.sources.walk import natural_order
+from imagerec.data.splits import assignment as split
+from imagerec.data.splits.groups import group_keys
 from imagerec.errors import ImagerecError, counted, some_of
-from imagerec.runtime.limits import MAX_UNREADABLE_SHARE
-from imagerec.runtime.threads import Team
+from imagerec.models.backbones.pretrained import Pretrained
 from imagerec.models.catalogue import family_of
 from imagerec.models.family import Family, Task
-from imagerec.models.backbones.pretrained import Pretrained
+from imagerec.runtime.backend import Array
+from imagerec.runtime.limits import MAX_UNREADABLE_SHARE
+from imagerec.runtime.monitor import Monitor
+from imagerec.runtime.threads import ThreadPool
+from imagerec.settings.declarations import Settings, refuse_unused
+from imagerec.training import plan as recipe
 
 _CHANNELS = {None: None, "grey": 1, "rgb": 3}
 
@@ -62,7 +62,7 @@ class Loader:
         source: Source,
         given: dict[str, Any],
         earlier: Checkpoint | None,
-        team: Team,
+        team: ThreadPool,
         monitor: Monitor,
         unlabelled: Listing | None = None,
     ) -> None:
@@ -125,7 +125,7 @@ class Loader:
             if not has_folds:
                 refuse_unused(self.given, ["group"], "--val-fraction 0 makes no split")
             return np.zeros(len(images), bool)
-        ranks = split.unit_ranks(images.hashes, images.groups, self.stated.seed)
+        ranks = split.split_keys(images.hashes, images.groups, self.stated.seed)
         held = split.hold_out(ranks, images.labels, fraction, self._seen(images))
         if held.sum() < fraction * len(images) / 2:
             self.monitor.note(

@@ -8,20 +8,20 @@ from typing import Self
 import numpy as np
 from xxhash import xxh3_64
 
-from imagerec.runtime.monitor import Monitor
-from imagerec.runtime.backend import Array
 from imagerec.checkpoint.format import Checkpoint
-from imagerec.settings.declarations import Settings
 from imagerec.data.augment import Augmentation
 from imagerec.data.cache import Cache, Table
 from imagerec.data.dataset import Dataset
-from imagerec.runtime.threads import Team
 from imagerec.models.classifier import Classifier
 from imagerec.models.model import Model, mean_output
 from imagerec.nn.description import describe
 from imagerec.nn.layer import Layer, Run
 from imagerec.nn.layout import Flatten
 from imagerec.nn.parameters import Parameter
+from imagerec.runtime.backend import Array
+from imagerec.runtime.monitor import Monitor
+from imagerec.runtime.threads import ThreadPool
+from imagerec.settings.declarations import Settings
 from imagerec.training.objectives import Classification
 
 
@@ -49,7 +49,7 @@ class Feed(ABC):
         classes = len(self.classifier.classes)
         return Classification(self.layers, self.batch, self.images.labels, classes, settings)
 
-    def logits(self, team: Team) -> Array:
+    def logits(self, team: ThreadPool) -> Array:
         def of(examples: Array) -> Array:
             return mean_output(self.layers, self.views(examples))
 
@@ -81,7 +81,7 @@ class FeatureFeed(Feed):
 
 
 def map_images(
-    function: Callable[[Array], Array], images: Dataset, model: Model, team: Team
+    function: Callable[[Array], Array], images: Dataset, model: Model, team: ThreadPool
 ) -> Array:
     """Join what `function` gives for batches of the images, each on the rank that holds them."""
     here, results = images.here, None
@@ -115,7 +115,7 @@ def weights_of(checkpoint: Checkpoint | None) -> str:
 class Features:
     """Applies a stem to each side of each image in a pool, once for all the pool's subsets."""
 
-    def __init__(self, cache: Cache, team: Team, monitor: Monitor) -> None:
+    def __init__(self, cache: Cache, team: ThreadPool, monitor: Monitor) -> None:
         self.cache, self.team, self.monitor = cache, team, monitor
         self._name: object = None
         self._table: Table  # Its `rows` has an entry for each of the pool's records.

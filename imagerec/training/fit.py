@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from imagerec.training.examples import Examples
-from imagerec.training.probe import choose_decay, standardise_features
-from imagerec.training.feeds import Features, Feed, PixelFeed, has_compact_stem
 from imagerec.api.session import Session
-from imagerec.runtime.backend import Array
 from imagerec.checkpoint.format import Checkpoint
-from imagerec.settings.declarations import PRETRAINED, Settings
 from imagerec.data.augment import Augmentation
 from imagerec.data.dataset import Dataset
 from imagerec.models.classifier import Classifier
 from imagerec.nn.losses import log_softmax
 from imagerec.report.metrics import Scores
+from imagerec.runtime.backend import Array
+from imagerec.settings.declarations import PRETRAINED, Settings
 from imagerec.training.calibration import fit_temperature
+from imagerec.training.examples import Examples
+from imagerec.training.feeds import Features, Feed, PixelFeed, has_compact_stem
 from imagerec.training.loop import Record, Stage, Validation
 from imagerec.training.objectives import Consistency, Objective
+from imagerec.training.probe import choose_decay, standardise_features
 
 
 class Fit(Session):

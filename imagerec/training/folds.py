@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imagerec.training.examples import Examples
-from imagerec.training.fit import Fit
-from imagerec.training.feeds import Features
-from imagerec.runtime.backend import Array
-from imagerec.settings.declarations import Settings
-from imagerec.data.splits.assignment import assign_folds, unit_ranks
+from imagerec.data.splits.assignment import assign_folds, split_keys
 from imagerec.errors import ImagerecError
 from imagerec.report.metrics import Scores, summarise
+from imagerec.runtime.backend import Array
+from imagerec.settings.declarations import Settings
+from imagerec.training.examples import Examples
+from imagerec.training.feeds import Features
+from imagerec.training.fit import Fit
 
 
 class CrossValidation(NamedTuple):
@@ -25,7 +25,7 @@ def cross_validate(
 ) -> CrossValidation:
     """Split the whole pool into `count` folds. Copies and groups stay within one."""
     pool = examples.pool
-    ranks = unit_ranks(pool.hashes, pool.groups, given.get("seed", Settings.seed))
+    ranks = split_keys(pool.hashes, pool.groups, given.get("seed", Settings.seed))
     if (units := len(np.unique(ranks))) < count:
         raise ImagerecError(f"{count} folds need as many distinct images or groups, not {units}.")
     folds = assign_folds(ranks, pool.labels, count)

@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from imagerec.runtime.backend import Array, random_stream, xp
-from imagerec.settings.declarations import Settings
 from imagerec.errors import ImagerecError, counted
-from imagerec.runtime.threads import Team
 from imagerec.nn.layer import Run
 from imagerec.nn.network import Network
+from imagerec.runtime.backend import Array, random_stream, xp
+from imagerec.runtime.threads import ThreadPool
+from imagerec.settings.declarations import Settings
 from imagerec.training.guard import CHECK_EVERY, Guard
 from imagerec.training.objectives import Objective
 from imagerec.training.optimizer import Optimizer, rate_share
@@ -77,14 +77,14 @@ class Trainer:
         network: Network,
         stages: Sequence[Stage],
         settings: Settings,
-        team: Team,
+        pool: ThreadPool,
         validation: Validation | None = None,
         safe_lr: float = math.inf,
     ) -> None:
-        self.network, self.stages, self.settings, self.team = network, stages, settings, team
+        self.network, self.stages, self.settings, self.pool = network, stages, settings, pool
         self._bounds = [0.0, *accumulate(stage.share for stage in stages[:-1]), 1.0]
         self.validation, self.safe_lr, self.deadline = validation, safe_lr, math.inf
-        self.ranks = team.ranks
+        self.ranks = pool.ranks
         self.shards = Shards(stages[0].objective.examples, settings, self.ranks)
         self._gradients = {shard: xp.empty(network.size, xp.float32) for shard in self.shards.own}
         self._step_seconds = 0.0
@@ -132,13 +132,13 @@ class Trainer:
     def _begin(self, restarts: int, lr: float) -> None:
         self.network.initialise(random_stream(self.settings.seed, restarts))
         self.optimizer = Optimizer(self.network, self.settings)
-        self.attempt = Attempt(restarts, lr, Guard(self.stages[0].objective.ignorant_loss))
+        self.attempt = Attempt(restarts, lr, Guard(self.stages[0].objective.chance_loss))
         self._best_values = xp.zeros(self.network.size if self.settings.patience else 0, xp.float32)
 
     def _next_stage(self) -> None:
         attempt = self.attempt
         attempt.stage, attempt.stage_start = attempt.stage + 1, attempt.step
-        attempt.guard, attempt.recent_loss = Guard(self.objective.ignorant_loss), 0.0
+        attempt.guard, attempt.recent_loss = Guard(self.objective.chance_loss), 0.0
         attempt.best = None
         self.optimizer.state.fill(0)
 
@@ -162,7 +162,7 @@ class Trainer:
             )
             return self.objective(batch[shard], epoch, run).astype(xp.float64) * run.share
 
-        own_loss = sum(self.team.map(differentiate, self.shards.own))
+        own_loss = sum(self.pool.map(differentiate, self.shards.own))
         answers = self.ranks.gather((own_loss, self._fraction_after_step(batch_size)))
         loss, reached = sum(loss for loss, _ in answers), max(reached for _, reached in answers)
         start, end = self._bounds[attempt.stage : attempt.stage + 2]
@@ -171,7 +171,7 @@ class Trainer:
             attempt.lr * rate_share(self.settings, *within),
             attempt.step - attempt.stage_start,
         )
-        self.optimizer.step(self._all_gradients(), rate, step, self.team)
+        self.optimizer.step(self._all_gradients(), rate, step, self.pool)
         if step == 0:  # Trained weights can start out worse than ignorant on new data.
             attempt.guard.ignorant = max(attempt.guard.ignorant, float(loss))
         attempt.step, attempt.fraction = attempt.step + 1, reached

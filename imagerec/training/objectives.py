@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from imagerec.runtime.backend import Array, xp
-from imagerec.settings.declarations import Settings
 from imagerec.nn.combinators import chain
 from imagerec.nn.generative.base import Generative, Loss, squared_error
 from imagerec.nn.layer import Layer, Run
 from imagerec.nn.losses import cross_entropy, log_softmax
+from imagerec.runtime.backend import Array, xp
+from imagerec.settings.declarations import Settings
 
 CLEARLY = 0.95
 
@@ -19,7 +19,7 @@ Inputs = Callable[[Array, int, Run], Array]  # (examples, epoch, run) → a batc
 
 class Objective(Protocol):
     examples: int
-    ignorant_loss: float  # That of a network which knows nothing; 0 if that is not known.
+    chance_loss: float  # That of a network which knows nothing; 0 if that is not known.
 
     def __call__(self, examples: Array, epoch: int, run: Run) -> Array:
         """Add `run.share` times the gradient of these examples' mean loss, and return that loss."""
@@ -49,7 +49,7 @@ class Classification:
         self.examples = len(labels)
         counts = xp.maximum(xp.bincount(labels, minlength=classes), 1)
         frequencies = (counts / counts.sum()).astype(xp.float32)
-        self.ignorant_loss = math.log(classes)
+        self.chance_loss = math.log(classes)
         self.guessing_loss = float(-frequencies @ xp.log(frequencies))
         prior = frequencies if settings.balance else xp.full(classes, 1 / classes, xp.float32)
         self.log_prior = xp.log(prior)
@@ -80,7 +80,7 @@ class ManyHeads:
     def __init__(self, each: Classification, learns: Array) -> None:
         self.each, self.learns, self.examples = each, learns, each.examples
         self.heads = learns.shape[1]
-        self.ignorant_loss = self.heads * each.ignorant_loss
+        self.chance_loss = self.heads * each.chance_loss
 
     def __call__(self, examples: Array, epoch: int, run: Run) -> Array:
         each = self.each
@@ -116,7 +116,7 @@ class Consistency:
     ) -> None:
         self.labelled, self.plain, self.distorted = labelled, plain, distorted
         self.unlabelled, self.examples = unlabelled, max(unlabelled, labelled.examples)
-        self.ignorant_loss = labelled.ignorant_loss
+        self.chance_loss = labelled.chance_loss
 
     def __call__(self, examples: Array, epoch: int, run: Run) -> Array:
         labelled = self.labelled
@@ -154,7 +154,7 @@ class Unsupervised:
     loss: Loss
     inputs: Inputs
     examples: int
-    ignorant_loss: float = 0.0
+    chance_loss: float = 0.0
 
     def __call__(self, examples: Array, epoch: int, run: Run) -> Array:
         return self.loss(self.inputs(examples, epoch, run), run)

@@ -3,13 +3,13 @@
 import math
 from itertools import groupby
 
-from imagerec.runtime.backend import Array, xp
-from imagerec.settings.declarations import Settings
-from imagerec.runtime.threads import Team
 from imagerec.nn.dense import Dense
 from imagerec.nn.network import Network
 from imagerec.nn.optimizers import AdamW, Advance, FilterMuon, Muon, Rule, RunningMean, Sgd
 from imagerec.nn.parameters import Parameter, Role
+from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.threads import ThreadPool
+from imagerec.settings.declarations import Settings
 
 PIECE = 1 << 15  # Values updated together: few enough to stay in a core's cache.
 WORTH_SHARING = 1 << 16  # Below this many values, waking the other threads costs more.
@@ -57,7 +57,7 @@ class Optimizer:
                 span = slice(start, min(start + PIECE, end))
                 assign(span, rule, network.values[span], role)
 
-    def step(self, gradients: list[Array], rate: float, step: int, team: Team) -> None:
+    def step(self, gradients: list[Array], rate: float, step: int, pool: ThreadPool) -> None:
         """Sum the shards' gradients in order, and update. The gradients are overwritten."""
 
         @xp.errstate(all="ignore")  # The guard deals with overflow.
@@ -69,7 +69,7 @@ class Optimizer:
             rule.update(total, rate, step)
 
         if len(gradients[0]) >= WORTH_SHARING:
-            team.map(update, self.pieces)
+            pool.map(update, self.pieces)
         else:
             for piece in self.pieces:
                 update(piece)

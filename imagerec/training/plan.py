@@ -7,6 +7,15 @@ from typing import Any
 
 from imagerec.api import PathLike
 from imagerec.checkpoint.format import Checkpoint
+from imagerec.errors import ImagerecError, SettingsError
+from imagerec.models.catalogue import family_of
+from imagerec.models.classifier import Classifier
+from imagerec.models.family import Design, Task
+from imagerec.models.transfer import continuation, fine_tuning_defaults, on_top_of
+from imagerec.nn.network import Network
+from imagerec.runtime.limits import MAX_ACTIVATIONS
+from imagerec.runtime.mpi import ALONE, Ranks
+from imagerec.runtime.threads import available_memory
 from imagerec.settings.declarations import (
     DECLARED,
     Settings,
@@ -16,15 +25,6 @@ from imagerec.settings.declarations import (
     refuse_unused,
     settings_of,
 )
-from imagerec.errors import ImagerecError, SettingsError
-from imagerec.runtime.limits import MAX_ACTIVATIONS
-from imagerec.runtime.threads import available_memory
-from imagerec.models.catalogue import family_of
-from imagerec.models.classifier import Classifier
-from imagerec.models.family import Design, Task
-from imagerec.models.transfer import continuation, fine_tuning_defaults, on_top_of
-from imagerec.nn.network import Network
-from imagerec.runtime.mpi import ALONE, Ranks
 from imagerec.training.optimizer import muon_matrices
 
 # What trained weights settle for good.

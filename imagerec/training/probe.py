@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from imagerec.training.feeds import Feed
-from imagerec.settings.declarations import Settings
-from imagerec.data.splits.assignment import assign_folds, unit_ranks
-from imagerec.runtime.threads import Team
+from imagerec.data.splits.assignment import assign_folds, split_keys
 from imagerec.nn.dense import Dense
 from imagerec.nn.description import describe, parse
 from imagerec.nn.losses import log_softmax
 from imagerec.nn.network import Network
 from imagerec.nn.normalisation import Standardise
 from imagerec.nn.parameters import zeros
+from imagerec.runtime.threads import ThreadPool
+from imagerec.settings.declarations import Settings
 from imagerec.training.calibration import fit_temperature
+from imagerec.training.feeds import Feed
 from imagerec.training.loop import Stage, Trainer
 from imagerec.training.objectives import ManyHeads
 from imagerec.training.shards import Shards
@@ -35,10 +35,10 @@ def standardise_features(feed: Feed) -> None:
     layer.deviation.value = np.full_like(layer.mean.value, (sample - layer.mean.value).std() or 1)
 
 
-def choose_decay(feed: Feed, settings: Settings, team: Team) -> float:
+def choose_decay(feed: Feed, settings: Settings, team: ThreadPool) -> float:
     """Return the weight decay with the least cross-validated loss on the training images."""
     train = feed.images
-    folds = assign_folds(unit_ranks(train.hashes, train.groups, settings.seed), train.labels, FOLDS)
+    folds = assign_folds(split_keys(train.hashes, train.groups, settings.seed), train.labels, FOLDS)
     names, sizes = np.unique(folds, return_counts=True)
     if len(names) < 2:
         return DECAYS[1]

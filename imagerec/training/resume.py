@@ -7,13 +7,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from imagerec.training.feeds import weights_of
 from imagerec.api.session import Session
 from imagerec.checkpoint.archive import damaged, read_archive, write_archive
-from imagerec.runtime.backend import Array
-from imagerec.settings.declarations import Settings, flag, overlay, read_settings, read_values
 from imagerec.data.dataset import Dataset
 from imagerec.errors import ImagerecError, counted, some_of
+from imagerec.runtime.backend import Array
+from imagerec.settings.declarations import Settings, flag, overlay, read_settings, read_values
+from imagerec.training.feeds import weights_of
 
 _KIND = "unfinished run"
 _START_AFRESH = "or leave out --resume to start afresh"

@@ -3,8 +3,8 @@
 import math
 
 from imagerec.runtime.backend import Array, random_stream, xp
-from imagerec.settings.declarations import Settings
 from imagerec.runtime.mpi import ALONE, Ranks
+from imagerec.settings.declarations import Settings
 
 PROBES = 128  # At most.
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from imagerec.runtime.backend import Array
 from imagerec.data.images import readers
 from imagerec.data.images.formats import Unreadable, format_of
+from imagerec.runtime.backend import Array
 
 _FIRST_READ = 1 << 16
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from imagerec.runtime.backend import Array
 from imagerec.data.images.decode import Picture
 from imagerec.data.images.formats import Unreadable
+from imagerec.runtime.backend import Array
 from imagerec.runtime.limits import MAX_SIDE
 
 BACKGROUNDS = {"black": 0, "grey": 128, "white": 255}

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from imagerec.runtime.backend import Array
 from imagerec.data.images.decode import decode
 from imagerec.data.images.preprocessing import Preprocessing
+from imagerec.runtime.backend import Array
 
 
 def preview(path: str, rules: Preprocessing, longest_side: int) -> Array:

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from imagerec.runtime.backend import Array
 from imagerec.data.images.formats import Unreadable
+from imagerec.runtime.backend import Array
 from imagerec.runtime.limits import MAX_PIXELS
 
 LARGE_JPEG = 1 << 20  # Pixels above which a JPEG is decoded at reduced size.

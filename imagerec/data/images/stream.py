@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imagerec.runtime.backend import Array
 from imagerec.data.images.decode import Picture, decode
 from imagerec.data.images.formats import Unreadable
 from imagerec.data.images.preprocessing import Preprocessing
+from imagerec.runtime.backend import Array
 from imagerec.runtime.workers import map_chunks
 
 CHUNK_BYTES = 1 << 21

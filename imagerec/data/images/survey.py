@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from imagerec.runtime.backend import Array
 from imagerec.data.images.decode import Picture, decode
 from imagerec.data.images.formats import Unreadable
 from imagerec.data.images.preprocessing import Preprocessing, Range
 from imagerec.data.images.stream import TRAITS, traits
+from imagerec.runtime.backend import Array
 from imagerec.runtime.limits import MAX_SIDE
 
 SAMPLE_IMAGES, SAMPLE_PIXELS = 31, 3_000_000

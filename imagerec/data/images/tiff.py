@@ -8,9 +8,9 @@ import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
-from imagerec.runtime.backend import Array
 from imagerec.data.images.formats import Unreadable
 from imagerec.data.images.readers import ORIENTATION_TAG, check_size, read_with_pillow, upright
+from imagerec.runtime.backend import Array
 
 _MEASURED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
 _CHANNEL_AXES = {"S", "C", "Q"}  # Samples, channels, and the unnamed axis of a saved array.

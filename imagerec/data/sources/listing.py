@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from imagerec.runtime.backend import Array
 from imagerec.errors import ImagerecError, some_of
+from imagerec.runtime.backend import Array
 from imagerec.runtime.mpi import Ranks
 
 SPLIT_NAMES = {

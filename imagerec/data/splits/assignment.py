@@ -16,7 +16,7 @@ def default_fraction(images: int) -> float:
     return min(0.2, round(10 / math.sqrt(images), 2)) or 0.01
 
 
-def unit_ranks(hashes: Array, groups: Array, seed: int) -> Array:
+def split_keys(hashes: Array, groups: Array, seed: int) -> Array:
     """Give each image a random-looking rank, shared by all that a hash or a group links to it."""
     ranks = _scrambled(np.where(groups > 0, groups, hashes), seed)
     if not groups.any():

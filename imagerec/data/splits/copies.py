@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from imagerec.runtime.backend import Array, Random, random_stream
 from imagerec.data.dataset import Dataset
-from imagerec.runtime.threads import Team
+from imagerec.runtime.backend import Array, Random, random_stream
+from imagerec.runtime.threads import ThreadPool
 
 TOLERANCE = 0.1  # The distance between copies, at most, as a share of an image's own contrast.
 SKETCH, TREES, LEAF = 64, 8, 128
@@ -15,19 +15,19 @@ _BATCH = 2048
 _NOT_LATER = np.where(np.tri(LEAF), np.float32(np.inf), 0)
 
 
-def near_duplicates(images: Dataset, team: Team) -> list[list[int]]:
+def near_duplicates(images: Dataset, pool: ThreadPool) -> list[list[int]]:
     """Return the sets of images, by place, that are the same picture. All hashes must differ."""
     if len(images) < 2:
         return []
     random = random_stream(0)
-    sketches, contrasts = _sketches(images, random, team)
+    sketches, contrasts = _sketches(images, random, pool)
     depth = max(0, math.ceil(math.log2(len(images) / LEAF)))
 
     def search(directions: Array) -> Array:
         leaves = _leaves(np.arange(len(images)), directions @ sketches.T)
         return np.concatenate([_close_pairs(leaf, sketches, contrasts) for leaf in leaves])
 
-    found = team.map(search, list(random.standard_normal((TREES, depth, SKETCH), np.float32)))
+    found = pool.map(search, list(random.standard_normal((TREES, depth, SKETCH), np.float32)))
     candidates = np.unique(np.sort(np.concatenate(found), axis=1), axis=0)
     confirmed = []
     for start in range(0, len(candidates), _BATCH):
@@ -42,7 +42,7 @@ def _rows(images: Dataset, chosen: Array | slice) -> Array:
     return pixels.reshape(len(pixels), -1).astype(np.float32)
 
 
-def _sketches(images: Dataset, random: Random, team: Team) -> tuple[Array, Array]:
+def _sketches(images: Dataset, random: Random, pool: ThreadPool) -> tuple[Array, Array]:
     """Return a random projection of each image, which keeps distances, and its contrast.
 
     Contrast is the distance to a flat image or to the usual image, whichever is less: shots from a
@@ -57,7 +57,7 @@ def _sketches(images: Dataset, random: Random, team: Team) -> tuple[Array, Array
         rows -= usual
         return rows @ projection, np.minimum(from_flat, _lengths(rows))
 
-    sketches, contrasts = zip(*team.map(sketch, range(0, len(images), _BATCH)), strict=True)
+    sketches, contrasts = zip(*pool.map(sketch, range(0, len(images), _BATCH)), strict=True)
     return np.concatenate(sketches), np.concatenate(contrasts)
 
 

@@ -6,10 +6,10 @@ import re
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from imagerec.runtime.backend import Array
 from imagerec.data.sources.listing import Listing, Note
 from imagerec.data.sources.walk import class_name
 from imagerec.errors import ImagerecError, SettingsError, counted, suggestion
+from imagerec.runtime.backend import Array
 
 
 def group_keys(listing: Listing, rule: str | None, note: Note, required: bool = True) -> Array:

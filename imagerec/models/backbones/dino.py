@@ -3,11 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from imagerec.runtime.backend import Array, xp
-from imagerec.settings.declarations import Settings
 from imagerec.errors import SettingsError
-from imagerec.models.family import Task
 from imagerec.models.backbones.pretrained import Copy, Pretrained, Tensors, start_at
+from imagerec.models.family import Task
 from imagerec.nn.activations import Gelu
 from imagerec.nn.attention import Attention, ClassToken, Tokens
 from imagerec.nn.combinators import Frozen, Residual
@@ -16,6 +14,8 @@ from imagerec.nn.dense import Dense
 from imagerec.nn.layer import Layer
 from imagerec.nn.layout import Planes
 from imagerec.nn.normalisation import LayerNorm, Standardise
+from imagerec.runtime.backend import Array, xp
+from imagerec.settings.declarations import Settings
 
 PATCH = 14
 

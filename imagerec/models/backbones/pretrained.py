@@ -6,10 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from imagerec.runtime.backend import Array, Random, xp
-from imagerec.settings.declarations import Settings, refuse_unused
 from imagerec.errors import ImagerecError, SettingsError
-from imagerec.runtime.extras import require
 from imagerec.models.family import Design, Family, Task, epochs_for, power_of_two
 from imagerec.nn.activations import Dropout
 from imagerec.nn.dense import Dense
@@ -17,6 +14,9 @@ from imagerec.nn.layer import Layer
 from imagerec.nn.network import Network
 from imagerec.nn.normalisation import Standardise
 from imagerec.nn.parameters import Parameter, Shape, fixed
+from imagerec.runtime.backend import Array, Random, xp
+from imagerec.runtime.extras import require
+from imagerec.settings.declarations import Settings, refuse_unused
 
 WEIGHTS_FILE = "model.safetensors"
 # All three networks were trained on inputs scaled by ImageNet's channel statistics.

@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-from imagerec.runtime.backend import xp
-from imagerec.settings.declarations import Settings
-from imagerec.models.family import Task
 from imagerec.models.backbones.pretrained import Copy, Pretrained, Tensors, start_at
+from imagerec.models.family import Task
 from imagerec.nn.activations import Relu
 from imagerec.nn.combinators import Frozen, Residual
 from imagerec.nn.convolution import Conv
@@ -13,6 +11,8 @@ from imagerec.nn.layer import Layer
 from imagerec.nn.layout import Planes
 from imagerec.nn.normalisation import BATCH_NORM_EPSILON, BatchNorm, Standardise
 from imagerec.nn.pooling import GlobalPool, MaxPool
+from imagerec.runtime.backend import xp
+from imagerec.settings.declarations import Settings
 
 
 @dataclass

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
-from imagerec.runtime.backend import Array, Random, xp
-from imagerec.runtime.threads import Team
 from imagerec.nn.activations import sigmoid
 from imagerec.nn.combinators import build_chain, chain
 from imagerec.nn.dense import Dense
@@ -22,6 +20,8 @@ from imagerec.nn.generative.base import (
 from imagerec.nn.generative.latent import draw_latent, pixel_nats
 from imagerec.nn.layer import BATCH, Backward, Layer, Run
 from imagerec.nn.parameters import Scope, Shape
+from imagerec.runtime.backend import Array, Random, xp
+from imagerec.runtime.threads import ThreadPool
 
 IMPORTANCE_SAMPLES = 1000
 GREEDY_SHARE = 0.15  # Of the run, for training one pair of layers at a time.
@@ -115,7 +115,7 @@ class Vae(Coder):
     def sample(self, count: int, random: Random) -> Array:
         return self.decode(random.standard_normal((count, self.code_size), xp.float32))
 
-    def likelihood(self, team: Team) -> Likelihood:
+    def likelihood(self, pool: ThreadPool) -> Likelihood:
         return lambda x, random: {
             "nats_bound": self._bound(x, Run(), random),
             "nats_by_importance_sampling": xp.array([self._importance(one, random) for one in x]),

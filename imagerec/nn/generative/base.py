@@ -4,9 +4,9 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
-from imagerec.runtime.backend import Array, Random, xp
-from imagerec.runtime.threads import Team
 from imagerec.nn.layer import Layer, Run
+from imagerec.runtime.backend import Array, Random, xp
+from imagerec.runtime.threads import ThreadPool
 
 # Adds `run.share` times the gradient for a batch, and returns the loss that the guard watches.
 Loss = Callable[[Array, Run], Array]
@@ -43,7 +43,7 @@ class Generative(Layer):
     def filters(self) -> Array:
         """Return the weights nearest to the pixels, one filter to a row."""
 
-    def likelihood(self, team: Team) -> Likelihood | None:
+    def likelihood(self, pool: ThreadPool) -> Likelihood | None:
         """Return the estimates of -log p(x) that the model can honestly give, if any."""
         return None
 

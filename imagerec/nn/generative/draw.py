@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from imagerec.runtime.backend import Array, Random, xp
-from imagerec.runtime.threads import Team
 from imagerec.nn.activations import sigmoid
 from imagerec.nn.dense import Dense
 from imagerec.nn.generative.base import Generative, Likelihood, Loss, bernoulli
@@ -14,6 +12,8 @@ from imagerec.nn.generative.latent import draw_latent, pixel_nats
 from imagerec.nn.layer import BATCH, Backward, Run, expect_layout, sum_rows
 from imagerec.nn.parameters import Role, Scope, Shape, zeros
 from imagerec.nn.recurrent import Lstm
+from imagerec.runtime.backend import Array, Random, xp
+from imagerec.runtime.threads import ThreadPool
 
 
 class State(NamedTuple):
@@ -65,7 +65,7 @@ class Draw(Generative):
     def loss(self, x: Array, run: Run) -> Array:
         return xp.asarray(self._bound(bernoulli(x, run.random), run, run.random).mean())
 
-    def likelihood(self, team: Team) -> Likelihood:
+    def likelihood(self, pool: ThreadPool) -> Likelihood:
         return lambda x, random: {"nats_bound": self._bound(x, Run(), random)}
 
     def reconstruct(self, x: Array) -> Array:

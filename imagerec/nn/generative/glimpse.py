@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from imagerec.runtime.backend import Array, xp
 from imagerec.nn.losses import log_softmax
+from imagerec.runtime.backend import Array, xp
 
 CONTROLS = 5  # The centre's y and x, and the logarithms of stride, variance and intensity.
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from imagerec.runtime.backend import Array, Random, xp
 from imagerec.nn.activations import softplus
 from imagerec.nn.generative.base import normal
+from imagerec.runtime.backend import Array, Random, xp
 
 
 def pixel_nats(logits: Array, x: Array) -> Array:

@@ -8,8 +8,6 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from imagerec.runtime.backend import Array, Random, random_stream, xp
-from imagerec.runtime.threads import Team
 from imagerec.nn.activations import Sigmoid, sigmoid, softplus
 from imagerec.nn.generative.base import (
     Generative,
@@ -23,6 +21,8 @@ from imagerec.nn.generative.base import (
 )
 from imagerec.nn.layer import BATCH, Backward, Run, expect_layout, sum_rows
 from imagerec.nn.parameters import Role, Scope, Shape, ones, small_normal, zeros
+from imagerec.runtime.backend import Array, Random, random_stream, xp
+from imagerec.runtime.threads import ThreadPool
 
 SAMPLING_STEPS = 2000
 AIS_CHAINS, AIS_TEMPERATURES = 100, 10_000
@@ -174,8 +174,8 @@ class Rbm(Boltzmann):
 
     perturb: bool = False
 
-    def likelihood(self, team: Team) -> Likelihood:
-        halves = team.map(
+    def likelihood(self, pool: ThreadPool) -> Likelihood:
+        halves = pool.map(
             lambda n: self.anneal(AIS_CHAINS // 2, random_stream(n), AIS_TEMPERATURES), range(2)
         )
         log_partition = log_mean_exp(xp.concatenate(halves))

@@ -6,13 +6,13 @@ from functools import partial
 from itertools import pairwise
 from typing import cast
 
-from imagerec.runtime.backend import Array, Random, xp
 from imagerec.nn.activations import Sigmoid, sigmoid
 from imagerec.nn.combinators import build_chain, chain
 from imagerec.nn.generative.base import Generative, Loss, Plain, bernoulli, squared_error
 from imagerec.nn.generative.rbm import SAMPLING_STEPS, Rbm
 from imagerec.nn.layer import BATCH, Backward, Layer, Run, expect_layout, sum_rows
 from imagerec.nn.parameters import Role, Scope, Shape, small_normal, zeros
+from imagerec.runtime.backend import Array, Random, xp
 
 
 @dataclass(eq=False)
