@@ -12,6 +12,8 @@ from imagerec.errors import ImagerecError
 
 # What archivers, network drives and operating systems leave behind, besides names with a dot.
 _LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
+# `predict --sort-into` puts images without a label in this folder, and marks it as no class.
+UNSURE, UNSURE_MARK = "unsure", ".imagerec-unsure"
 
 
 def class_name(text: str) -> str:
