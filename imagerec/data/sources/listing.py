@@ -36,6 +36,7 @@ class Listing:
     labels: list[str] = field(default_factory=list)
     homes: list[str] = field(default_factory=list)  # The class folders, if labels come from them.
     columns: dict[str, list[str]] = field(default_factory=dict)
+    tags: list[tuple[str, ...]] | None = None  # Each image's tags, if it may have several or none.
 
     @property
     def is_labelled(self) -> bool:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection
 
 from imagerec.data.sources.folders import ClassFolders
+from imagerec.data.sources.layout import Layout
 from imagerec.data.sources.listing import LAYOUT, SPLIT_NAMES, Listing, Note, Source
 from imagerec.data.sources.walk import images_under
 from imagerec.errors import ImagerecError
@@ -14,6 +15,7 @@ def open_source(
     labels: str | os.PathLike[str] | None,
     note: Note,
     known_classes: Collection[str] = (),
+    layout: Layout = Layout(),  # noqa: B008
 ) -> Source:
     data = os.fspath(data)
     if not os.path.isdir(data):
@@ -29,7 +31,7 @@ def open_source(
 class Unlabelled(Source):
     """Every image under a folder, or under each of its splits, with an empty label."""
 
-    def __init__(self, data: str | os.PathLike[str], note: Note) -> None:
+    def __init__(self, data: str | os.PathLike[str], note: Note, layout: Layout = Layout()) -> None:  # noqa: B008
         self.root = os.fspath(data)
         splits = ClassFolders(self.root, note, ()).splits
         self.splits: dict[str, str] = {"train": self.root} if list(splits) == ["train"] else splits
