@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from imagerec.data.images.formats import is_meant_as_image
 from imagerec.data.sources.listing import LAYOUT, SPLIT_NAMES, Listing, Note, Source
-from imagerec.data.sources.walk import class_name, contents, holds_images, images_under
+from imagerec.data.sources.walk import class_name, contents, holds_images, images_under, is_unsorted
 from imagerec.errors import ImagerecError, counted, some_of
 
 
@@ -36,6 +36,12 @@ class ClassFolders(Source):
         above = os.path.join(os.path.realpath(listing.folder), "")
         for folder in folders:
             if above.startswith(os.path.join(os.path.realpath(folder), "")):
+                continue
+            if is_unsorted(folder.path):
+                self.note(f"Leaving out {folder.path}, whose images have no label yet.")
+                continue
+            if re.fullmatch(r"cluster-\d{2,}", folder.name):
+                self.note(f"Leaving out {folder.path}. Rename it to make it a class.")
                 continue
             paths = list(images_under(folder.path, avoid))
             listing.paths += paths

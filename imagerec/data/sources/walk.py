@@ -17,8 +17,24 @@ UNSURE, UNSURE_MARK = "unsure", ".imagerec-unsure"
 
 
 def class_name(text: str) -> str:
-    """Compose accents, which macOS stores apart from their letters."""
-    return unicodedata.normalize("NFC", text)
+    """Spell a name the same way on every system.
+
+    macOS stores accents apart from their letters. Under an ASCII locale, Python hands over the
+    bytes of a UTF-8 file name as surrogates.
+    """
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", re.sub("[\udc80-\udcff]+", _as_utf8, text))
+
+
+def _as_utf8(surrogates: re.Match[str]) -> str:
+    return surrogates[0].encode(errors="surrogateescape").decode(errors="surrogateescape")
+
+
+def is_unsorted(folder: str) -> bool:
+    """Did `predict --sort-into` make this folder for the images that it gave no label?"""
+    is_named = os.path.basename(folder) == UNSURE
+    return is_named and os.path.exists(os.path.join(folder, UNSURE_MARK))
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
