@@ -1,7 +1,6 @@
 """`imagerec train`."""
 
 import json
-import shlex
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,7 +10,7 @@ from imagerec.api import DEFAULT_CHECKPOINT
 from imagerec.cli import launcher, options
 from imagerec.cli.console import GATE_MISSED, Console, emit, say
 from imagerec.cli.settings import setting_flags
-from imagerec.errors import counted
+from imagerec.errors import command_line, counted
 from imagerec.report.text import printable, span
 from imagerec.runtime import extras
 from imagerec.settings.declarations import CLASSIFIERS, PRETRAINED, flag, settings_of
@@ -102,7 +101,7 @@ def _advice(model: str, arguments: dict[str, Any]) -> str:
     for name in ("labels", "group", "out"):
         if arguments[name] not in (None, DEFAULT_CHECKPOINT):
             words += [flag(name), arguments[name]]
-    line = shlex.join(words)
+    line = command_line(words)
     if model in PRETRAINED and not extras.is_installed("pretrained"):
         line = f"{extras.install_command('pretrained')} && {line}"
-    return f"These look like photos, on which this should do much better:\n  {printable(line)}"
+    return f"These look like photos, on which this should do much better:\n  {line}"

@@ -4,13 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-# Control characters, line separators, and the marks that reorder text from right to left.
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """Spell out whatever could steer a terminal or break a line or a column."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+from imagerec.errors import printable as printable
 
 
 def csv_cell(text: str) -> str:

@@ -105,9 +105,15 @@ def test_results_are_utf8_in_any_locale(project):
     assert done.stdout.decode().startswith("猫.png\tdog")
 
 
-def test_a_name_that_is_not_utf8_comes_out_as_it_went_in(project):
+def test_a_name_that_is_not_utf8_is_spelled_out_and_json_keeps_it(project):
     shutil.copy(IMAGE, b"caf\xe9.png")
-    assert in_subprocess("predict", b"caf\xe9.png").stdout.startswith(b"caf\xe9.png\tdog")
+    text, table, line = (
+        in_subprocess("predict", b"caf\xe9.png", *form).stdout.decode()
+        for form in ([], ["--csv"], ["--json"])
+    )
+    assert text.startswith("caf\\xe9.png\tdog")
+    assert "caf\\xe9.png,dog" in table
+    assert os.fsencode(json.loads(line)["path"]) == b"caf\xe9.png"
 
 
 @pytest.mark.parametrize(
