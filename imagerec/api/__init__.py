@@ -1,8 +1,6 @@
 """The jobs behind the commands. `imagerec` exports their public names."""
 
-import os
-from typing import TypeAlias
+from imagerec.runtime.files import PathLike as PathLike
 
-PathLike: TypeAlias = str | os.PathLike[str]
 DEFAULT_CHECKPOINT = "model.npz"
 DEFAULT_GENERATOR = "pre.npz"

@@ -13,7 +13,7 @@ from imagerec.api import PathLike
 from imagerec.api.session import Session
 from imagerec.checkpoint.format import Checkpoint
 from imagerec.errors import ImagerecError, counted
-from imagerec.outputs.run_files import Destination
+from imagerec.outputs.run_files import RunFiles
 from imagerec.runtime.monitor import Monitor
 from imagerec.runtime.mpi import Ranks
 from imagerec.settings.declarations import Settings
@@ -31,7 +31,7 @@ class Runner:
     def __init__(
         self, out: PathLike, conditions: list[str], ranks: Ranks, monitor: Monitor
     ) -> None:
-        self.destination, self.conditions = Destination(Path(out)), conditions
+        self.destination, self.conditions = RunFiles(Path(out)), conditions
         self.ranks, self.monitor, self.started = ranks, monitor, time.monotonic()
         self.unfinished: Unfinished | None = None
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from imagerec.api import PathLike
 from imagerec.errors import ImagerecError, SettingsError
+from imagerec.runtime.files import PathLike
 
 
 def refuse_inside(data: PathLike, path: PathLike, option: str) -> None:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from imagerec.api import PathLike
 from imagerec.checkpoint.format import Checkpoint
 from imagerec.data.images.formats import Unreadable
 from imagerec.data.images.preprocessing import Preprocessing
@@ -16,7 +15,7 @@ from imagerec.report.audit import Audit
 from imagerec.report.evaluation import Evaluation
 from imagerec.runtime.backend import Array
 from imagerec.runtime.extras import require
-from imagerec.runtime.files import write_text
+from imagerec.runtime.files import PathLike, write_text
 from imagerec.runtime.monitor import Monitor
 
 THUMBNAIL_SIDE = 128

@@ -14,7 +14,7 @@ from imagerec.errors import ImagerecError
 from imagerec.runtime.files import hold_lock, replacing
 
 
-class Destination:
+class RunFiles:
     """For `model.npz` the others are `model.prev.npz`, `model.resume.npz`, `model.rejected.npz`.
 
     Of several ranks, only the first may use the methods.

@@ -4,13 +4,15 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeAlias
 
 from imagerec.errors import ImagerecError
 
+PathLike: TypeAlias = str | os.PathLike[str]
+
 
 @contextmanager
-def replacing(path: str | os.PathLike[str], temporary: Path | None = None) -> Iterator[IO[bytes]]:
+def replacing(path: PathLike, temporary: Path | None = None) -> Iterator[IO[bytes]]:
     """Write to a temporary file, which takes the place of `path` once it is all on disk."""
     path = Path(path)
     temporary = temporary or path.with_name(f".{path.name}.{os.getpid()}.part")
@@ -29,7 +31,7 @@ def replacing(path: str | os.PathLike[str], temporary: Path | None = None) -> It
             temporary.unlink()
 
 
-def write_text(path: str | os.PathLike[str], text: str) -> None:
+def write_text(path: PathLike, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode(errors="backslashreplace"))  # File names need not be valid text.
 

@@ -6,7 +6,7 @@ from helpers import in_subprocess, weights
 
 import imagerec
 from imagerec import ImagerecError
-from imagerec.outputs.run_files import Destination
+from imagerec.outputs.run_files import RunFiles
 
 
 def test_a_full_disk_leaves_the_old_model(project):
@@ -25,7 +25,7 @@ def test_a_full_disk_leaves_the_old_model(project):
 
 
 def test_an_out_that_is_busy_or_unwritable_fails_first(project):
-    with Destination(Path("model.npz")).claimed():
+    with RunFiles(Path("model.npz")).claimed():
         assert b"Another run is training" in in_subprocess("train", "data").stderr
     Path("folder").mkdir()
     for out in ("folder", "model.npz/inside.npz"):
