@@ -1,12 +1,12 @@
-"""What this machine offers: cores, memory, and threads that share out array work."""
+"""Threads that share out array work."""
 
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
-from functools import cache
-from pathlib import Path
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Self, TypeVar
 
+from imagerec.runtime.blas import one_blas_thread
+from imagerec.runtime.machine import available_memory as available_memory
+from imagerec.runtime.machine import usable_cores as usable_cores
 from imagerec.runtime.mpi import ALONE, Ranks
 
 if TYPE_CHECKING:
@@ -14,37 +14,6 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-@cache
-def usable_cores() -> int:
-    """Count the cores that CPU affinity and container quotas leave to this process."""
-    import loky
-
-    return int(loky.cpu_count())
-
-
-def available_memory() -> int:
-    """Return the bytes that this process can expect to allocate."""
-    import psutil
-
-    available: int = psutil.virtual_memory().available
-    for container_limit in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):  # There is no such file, or it says "max".
-            available = min(available, int(Path("/sys/fs/cgroup", container_limit).read_text()))
-    return available
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Tell glibc to reuse freed arrays: page faults on fresh ones cost a fifth of a step."""
-    import ctypes
-
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # From <malloc.h>.
-        mallopt(trim_threshold, 1 << 30)
-        mallopt(mmap_threshold, 1 << 27)
-        mallopt(arena_max, 1)  # Threads' own arenas return memory whatever the thresholds.
 
 
 class ThreadPool:
@@ -62,10 +31,7 @@ class ThreadPool:
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
-        from threadpoolctl import threadpool_limits
-
-        keep_freed_memory()
-        self._cleanup.enter_context(threadpool_limits(1, user_api="blas"))
+        self._cleanup.enter_context(one_blas_thread())
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -92,7 +58,8 @@ class ThreadPool:
             for index in waiting:
                 results[index] = function(items[index])
 
-        helping = [self._helpers.submit(work) for _ in range(min(self.size, len(items)) - 1)]
+        assist = one_blas_thread()(work)  # Some builds of BLAS keep a limit for each thread.
+        helping = [self._helpers.submit(assist) for _ in range(min(self.size, len(items)) - 1)]
         try:
             work()
         finally:
