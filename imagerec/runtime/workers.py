@@ -7,10 +7,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from imagerec.errors import ImagerecError
-from imagerec.runtime.threads import usable_cores
+from imagerec.runtime.blas import ONE_THREAD_ENVIRONMENT
+from imagerec.runtime.machine import usable_cores
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -103,8 +105,9 @@ def _start_pool(workers: int, seconds_left: float) -> "Executor | None":
         if seconds_left > WORTH_SPAWNING:
             import loky  # Unlike `spawn`, it does not import the caller's script again.
 
-            one_thread = {"OPENBLAS_NUM_THREADS": "1"}
-            pool: Executor = loky.ProcessPoolExecutor(workers, env=one_thread, **options)
+            pool: Executor = loky.ProcessPoolExecutor(
+                workers, env=ONE_THREAD_ENVIRONMENT, **options
+            )
             return pool
     except (OSError, NotImplementedError):  # Some sandboxes have no semaphores.
         pass
@@ -117,8 +120,14 @@ def _prepare_worker(parent: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def follow_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.1)
+        if sys.platform == "win32":  # There an orphan keeps the number of its dead parent.
+            import psutil
+
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(parent).wait()
+        else:
+            while os.getppid() == parent:
+                time.sleep(0.1)
         os._exit(1)
 
     threading.Thread(target=follow_parent, daemon=True).start()

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -6,15 +7,6 @@ import pytest
 from helpers import weights, write_classes
 
 import imagerec
-from imagerec.runtime.threads import ThreadPool
-
-
-def test_a_team_keeps_order_and_passes_errors_on():
-    with ThreadPool(3) as pool:
-        assert pool.map(lambda n: n * n, range(50)) == [n * n for n in range(50)]
-        with pytest.raises(ZeroDivisionError):
-            pool.map(lambda n: 1 / (n - 40), range(50))
-
 
 UNGUARDED_SCRIPT = """
 import os, multiprocessing, time
@@ -45,3 +37,30 @@ def test_workers_from_an_unguarded_script(method):
     assert "decoding images died" in done.stdout, done.stderr
     imagerec.train("data", epochs=1, threads=1)
     assert (weights() == weights("parallel.npz")).all()
+
+
+ORPHAN_SCRIPT = """
+import os, sys, time, types
+from imagerec.runtime import workers
+parent = os.getpid()
+if os.fork() == 0:
+    if sys.argv[1] == "win32":
+        workers.sys, os.getppid = types.SimpleNamespace(platform="win32"), lambda: parent
+    workers._prepare_worker(parent)
+    print("ready", flush=True)
+    time.sleep(20)
+    print("still here", flush=True)
+else:
+    time.sleep(20)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="The script forks.")
+@pytest.mark.parametrize("platform", ["posix", "win32"])
+def test_a_worker_does_not_outlive_a_killed_parent(platform):
+    words = [sys.executable, "-c", ORPHAN_SCRIPT, platform]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as parent:
+        assert parent.stdout.readline() == "ready\n"
+        parent.kill()
+        parent.wait()
+        assert parent.stdout.read() == ""
