@@ -18,12 +18,15 @@ JOINING_SECONDS = 120
 # may use srun to start one helper on each node.
 _RANK_COUNTS = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _OTHER_SIGNS = ("PMIX_RANK", "PMI_RANK", "PMI_ID")  # Of launchers that give no count.
+_NOT_FROM_SRUN = ("OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
 
 
 def _join(context: click.Context, _: click.Parameter, stays_alone: bool) -> Ranks | None:
     """Return the launcher's ranks, and silence all but the first."""
     count = next(filter(None, map(os.environ.get, _RANK_COUNTS)), None)
     if stays_alone or count == "1" or not (count or os.environ.keys() & _OTHER_SIGNS):
+        return None
+    if _typed_in_srun_shell():
         return None
     extras.require("mpi", "Running under an MPI launcher")
     try:
@@ -44,6 +47,20 @@ def _join(context: click.Context, _: click.Parameter, stays_alone: bool) -> Rank
         sys.stdout = sys.stderr = open(os.devnull, "w", errors="replace")  # noqa: SIM115
     ranks: Ranks = context.obj.enter_context(Ranks(COMM_WORLD))
     return ranks
+
+
+def _typed_in_srun_shell() -> bool:
+    """A command typed in `srun -n 4 --pty bash` inherits the signs of four ranks, but is alone.
+
+    The shell gives such a command its terminal and a process group of its own. True ranks have no
+    terminal, or are in the group of srun's task, or bear a sign that srun does not set.
+    """
+    if "SLURM_PTY_PORT" not in os.environ or os.environ.keys() & _NOT_FROM_SRUN:
+        return False
+    import psutil
+
+    is_task = os.environ.get("SLURM_TASK_PID") == str(os.getpgrp())
+    return not is_task and psutil.Process().terminal() is not None
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import imagerec
 from imagerec.runtime import extras
-from imagerec.runtime.threads import usable_cores
+from imagerec.runtime.machine import usable_cores
 
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
 SCRIPT = [sys.executable, Path(__file__).with_name("on_ranks.py")]
@@ -163,3 +163,33 @@ def test_a_rank_that_never_joins_does_not_hang_the_others():
 def test_a_launcher_of_another_library_is_refused():
     done = in_subprocess(*TRAIN, env=os.environ | {"OMPI_COMM_WORLD_SIZE": "2"}, text=True)
     assert done.returncode == 1 and "cannot find each other" in done.stderr
+
+
+# Plays srun's part: the first task leads a session on a terminal, and its variables name 4 ranks.
+SRUN_PTY = """
+import os, pty, sys
+child, terminal = pty.fork()
+if child == 0:
+    os.environ |= {"SLURM_STEP_NUM_TASKS": "4", "PMI_SIZE": "4", "SLURM_PTY_PORT": "1"}
+    os.environ["SLURM_TASK_PID"] = str(os.getpid())
+    os.execvp("sh", ["sh", *sys.argv[1:]])
+os.waitpid(child, 0)
+"""
+WHO_AM_I = "from imagerec.cli import launcher; print(launcher._typed_in_srun_shell())"
+
+
+@pytest.mark.parametrize(
+    ("shell", "launcher", "answers"),
+    [("-mc", "", "True"), ("-c", "", "False"), ("-mc", f"{MPIEXEC} -n 2", "False False")],
+    ids=["typed", "a script that srun started", "mpiexec typed"],
+)
+def test_only_a_command_typed_in_an_srun_shell_is_alone(shell, launcher, answers):
+    line = f"{launcher} {sys.executable} -c '{WHO_AM_I}' > answers; true"
+    subprocess.run([sys.executable, "-c", SRUN_PTY, shell, line], check=True, timeout=60)
+    assert Path("answers").read_text().split() == answers.split()
+
+
+def test_training_runs_in_an_srun_shell():
+    line = " ".join([*COMMAND, *TRAIN, "2> log; true"])
+    subprocess.run([sys.executable, "-c", SRUN_PTY, "-mc", line], check=True, timeout=60)
+    assert Path("model.npz").exists(), Path("log").read_text()
