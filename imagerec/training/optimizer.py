@@ -48,9 +48,12 @@ class Optimizer:
         for matrix in sorted(matrices, key=lambda parameter: -parameter.size):
             muon = FilterMuon if matrix.role == Role.FILTER else Muon
             assign(matrix.span, muon, matrix.value.reshape(-1, matrix.shape[-1]), matrix.role)
-        others = (parameter for parameter in network.trained if parameter not in matrices)
-        for role, group in groupby(others, key=lambda parameter: parameter.role):
-            parameters = list(group)  # They lie side by side, after any matrices of their role.
+        # Neighbours with the same rule are updated together, in pieces that ignore their borders.
+        runs = groupby(network.trained, lambda parameter: (parameter.role, parameter in matrices))
+        for (role, has_muon), run in runs:
+            if has_muon:
+                continue
+            parameters = list(run)
             rule = _BOOKKEEPING.get(role, general)
             end = parameters[-1].span.stop
             for start in range(parameters[0].span.start, end, PIECE):
