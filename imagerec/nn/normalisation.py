@@ -7,6 +7,7 @@ from imagerec.nn.parameters import Role, Scope, Shape, ones, zeros
 from imagerec.runtime.backend import Array, xp
 
 BATCH_NORM_EPSILON, LAYER_NORM_EPSILON = 1e-5, 1e-6
+FAR_FROM_ZERO = 10  # In deviations. With such a mean, E[x²] - mean² loses two of its seven digits.
 
 
 def _affine(x: Array, scale: Array, shift: Array) -> Array:
@@ -20,6 +21,13 @@ def _affine(x: Array, scale: Array, shift: Array) -> Array:
 def _channel_dot(a: Array, b: Array) -> Array:
     """Return Σ a · b for each channel."""
     return sum_rows(xp.einsum("ij,ij->j", long_rows(a), long_rows(b)).reshape(-1, a.shape[-1]))
+
+
+def _moments(x: Array) -> tuple[Array, Array]:
+    """Return each channel's mean and its variance as E[x²] - mean², which needs no copy of x."""
+    count = x.size // x.shape[-1]
+    mean = sum_rows(x) / count
+    return mean, xp.maximum(_channel_dot(x, x) / count - mean * mean, 0)
 
 
 @dataclass(eq=False)
@@ -54,9 +62,11 @@ class BatchNorm(Layer):
         count = x.size // x.shape[-1]
         mean, variance = self.mean.value, self.variance.value
         if run.training:
-            mean = sum_rows(x) / count
-            variance = xp.maximum(_channel_dot(x, x) / count - mean * mean, 0)
+            mean, variance = _moments(x)
             run.accumulate(self.mean, mean * run.share)
+            if (mean * mean > FAR_FROM_ZERO**2 * (variance + BATCH_NORM_EPSILON)).any():
+                x = x - mean  # The output and the gradients are the same for a centred input.
+                mean, variance = _moments(x)
             run.accumulate(self.variance, variance * run.share)
         precision = 1 / xp.sqrt(variance + BATCH_NORM_EPSILON)
         scale = self.weight.value * precision
