@@ -30,16 +30,17 @@ class Lstm(Layer):
         units = self.units
         inputs, gates_backward = self.gates(x[:, :-units], run)
         gates, candidate = sigmoid(inputs[:, :-units]), xp.tanh(inputs[:, -units:])
-        admit, keep, show = gates[:, :units], gates[:, units:-units], gates[:, -units:]
-        cell = keep * x[:, -units:] + admit * candidate
+        input_gate, forget_gate = gates[:, :units], gates[:, units:-units]
+        output_gate = gates[:, -units:]
+        cell = forget_gate * x[:, -units:] + input_gate * candidate
         squashed = xp.tanh(cell)
 
         def backward(dy: Array) -> Array:
             d_hidden = dy[:, :units]
-            d_cell = dy[:, units:] + d_hidden * show * (1 - squashed * squashed)
+            d_cell = dy[:, units:] + d_hidden * output_gate * (1 - squashed * squashed)
             d_gates = xp.hstack([d_cell * candidate, d_cell * x[:, -units:], d_hidden * squashed])
             d_gates *= gates * (1 - gates)
-            d_inputs = xp.hstack([d_gates, d_cell * admit * (1 - candidate * candidate)])
-            return xp.hstack([gates_backward(d_inputs), d_cell * keep])
+            d_inputs = xp.hstack([d_gates, d_cell * input_gate * (1 - candidate * candidate)])
+            return xp.hstack([gates_backward(d_inputs), d_cell * forget_gate])
 
-        return xp.hstack([show * squashed, cell]), backward
+        return xp.hstack([output_gate * squashed, cell]), backward
