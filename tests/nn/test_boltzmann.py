@@ -20,6 +20,7 @@ KINDS = {
     "subspace": lambda: SubspaceRbm(UNITS, group=2),
 }
 BINARY = [name for name in KINDS if name != "gaussian"]
+MACHINES = KINDS | {"dbn": lambda: Dbn([Rbm(4), Rbm(2)]), "dbm": lambda: Dbm((4, 2), chains=3)}
 
 
 def states(count):
@@ -104,16 +105,23 @@ def test_the_update_is_the_gradient_of_the_free_energy_gap(kind, random):
     check_parameters(network, gap, run.gradient, random)
 
 
-@pytest.mark.parametrize(
-    "make", [*KINDS.values(), lambda: Dbn([Rbm(4), Rbm(2)]), lambda: Dbm((4, 2), chains=3)]
-)
-def test_features_have_gradients_and_plain_twins(make, random):
-    check_gradients([make()], (PIXELS,))
-    layer, x = built(make())[0], random.random((4, PIXELS))
+@pytest.mark.parametrize("kind", MACHINES)
+def test_features_have_gradients(kind):
+    check_gradients([MACHINES[kind]()], (PIXELS,))
+
+
+@pytest.mark.parametrize("kind", ["binary", "gaussian", "dbn", "dbm"])
+def test_plain_layers_give_the_same_features(kind, random):
+    machine, x = built(MACHINES[kind]())[0], random.random((4, PIXELS))
     y = x
-    for weight, bias, activation in layer.as_plain_layers() or []:
+    for weight, bias, activation in machine.as_plain_layers():
         y = activation(y @ weight + bias, Run())[0]
-    assert y is x or np.allclose(y, layer(x, Run())[0])
+    assert_allclose(y, machine(x, Run())[0])
+
+
+@pytest.mark.parametrize("kind", ["spike and slab", "subspace"])
+def test_gated_machines_have_no_plain_layers(kind):
+    assert built(MACHINES[kind]())[0].as_plain_layers() is None
 
 
 def test_ais_finds_the_partition_function(random):
