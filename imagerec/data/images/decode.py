@@ -1,15 +1,23 @@
-"""One file to one picture, in a form that does not depend on how it was saved."""
+"""One image, in a file or in memory, to one picture that does not depend on how it was saved."""
 
 import os
-from typing import NamedTuple
+import threading
+from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
+from PIL import Image
 from xxhash import xxh3_64_intdigest
 
-from imagerec.data.images import readers
+from imagerec.data.images import pillow, readers
 from imagerec.data.images.formats import Unreadable, format_of
 from imagerec.runtime.backend import Array
 
+# An array is (height, width, channels), and bytes are those of an image file.
+ImageInput: TypeAlias = (
+    str | os.PathLike[str] | Image.Image | Array | bytes | bytearray | memoryview | IO[bytes]
+)
+
+_callers_objects = threading.Lock()  # Threads may pass the same open file or lazy PIL image.
 _FIRST_READ = 1 << 16
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
@@ -21,9 +29,55 @@ class Picture(NamedTuple):
     size: tuple[int, int]  # The width and height before any reduction.
 
 
-def decode(path: str, least_side: int) -> Picture:
+def decode(image: ImageInput, least_side: int) -> Picture:
     """Read a picture, which may be reduced as long as both sides keep `least_side` pixels."""
-    format, data = _read_file(path)
+    if isinstance(image, str | os.PathLike):
+        return _decode_bytes(*_read_file(image), least_side)
+    if isinstance(image, np.ndarray):
+        return _canonical(_as_stored(image), None)
+    try:
+        content = _content(image)
+    except (OSError, ValueError) as error:
+        raise Unreadable(f"a closed or damaged image ({error})") from None
+    if isinstance(content, bytes):
+        return _decode_bytes(format_of(content), content, least_side)
+    return _canonical(content, None)
+
+
+def _content(image: Image.Image | bytes | bytearray | memoryview | IO[bytes]) -> bytes | Array:
+    """Return the bytes of the image's file if they are at hand, and otherwise its pixels."""
+    if isinstance(image, bytes | bytearray | memoryview):
+        return bytes(image)
+    with _callers_objects:
+        if not isinstance(image, Image.Image):
+            return _read_open_file(image)
+        if file := pillow.file_behind(image):
+            return _read_open_file(file)
+        pillow.load(image)
+    return pillow.pixels_of(image)
+
+
+def _as_stored(array: Array) -> Array:
+    """Give an array the type that a file would hold its values in."""
+    if array.ndim == 2:
+        array = array[:, :, None]
+    if array.dtype == np.uint8:
+        return array
+    if array.dtype == np.int64 and array.size and array.min() >= 0 and array.max() < 1 << 16:
+        return array.astype(np.uint16)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _read_open_file(file: IO[bytes]) -> bytes:
+    """Read from the start, as Pillow does, and leave the position where it was."""
+    position = file.tell()
+    file.seek(0)
+    data = file.read()
+    file.seek(position)
+    return data
+
+
+def _decode_bytes(format: str, data: bytes, least_side: int) -> Picture:
     original = None
     try:
         if format == "PNG":
@@ -37,7 +91,7 @@ def decode(path: str, least_side: int) -> Picture:
         elif format == "PNM":
             pixels = readers.read_pnm(data)
         else:
-            pixels = readers.read_with_pillow(format, data)
+            pixels = pillow.read(format, data)
     except (Unreadable, ImportError, MemoryError):
         raise
     except Exception as error:  # Each library has exceptions of its own for damaged files.
@@ -45,7 +99,7 @@ def decode(path: str, least_side: int) -> Picture:
     return _canonical(pixels, original)
 
 
-def _read_file(path: str) -> tuple[str, bytes]:
+def _read_file(path: str | os.PathLike[str]) -> tuple[str, bytes]:
     """Read by descriptor, since for a small image `open` costs a third of the decoding."""
     try:
         descriptor = os.open(path, _READ_ONLY)

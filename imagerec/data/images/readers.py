@@ -3,42 +3,29 @@
 Channels are grey, grey and alpha, RGB or RGBA, at the depth that the file holds.
 """
 
-import io
 import logging
 import re
 import struct
-from importlib import import_module
-from typing import Any, NamedTuple
+import zlib
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from imagerec.data.images import pillow
 from imagerec.data.images.formats import Unreadable
+from imagerec.data.images.geometry import SIDEWAYS, check_size, upright
 from imagerec.runtime.backend import Array
-from imagerec.runtime.limits import MAX_PIXELS
 
 LARGE_JPEG = 1 << 20  # Pixels above which a JPEG is decoded at reduced size.
-ORIENTATION_TAG = 274
-_SIDEWAYS = (5, 6, 7, 8)
-
-# Pillow's classes are called directly, since the format is known and the limit is ours.
-_PILLOW_CLASSES = {
-    "PNG": "PIL.PngImagePlugin.PngImageFile",
-    "JPEG": "PIL.JpegImagePlugin.JpegImageFile",
-    "GIF": "PIL.GifImagePlugin.GifImageFile",
-    "BMP": "PIL.BmpImagePlugin.BmpImageFile",
-    "TIFF": "PIL.TiffImagePlugin.TiffImageFile",
-    "WebP": "PIL.WebPImagePlugin.WebPImageFile",
-    "AVIF": "PIL.AvifImagePlugin.AvifImageFile",
-    "PNM": "PIL.PpmImagePlugin.PpmImageFile",
-    "HEIC": "pi_heif.as_plugin.HeifImageFile",
-}
 # The header of a grey or YCbCr JPEG without metadata, up to its height and width.
 _PLAIN_JPEG = re.compile(
     rb"\xff\xd8\xff\xe0\0\x10JFIF.{10}(?:\xff\xdb\0\x43.{65}){1,2}\xff\xc0\0[\x0b\x11]\x08(....)",
     re.DOTALL,
 )
 _BARE_PNG_BYTES = 57  # Around the pixels of a file that holds nothing else.
+_LONGEST_TEXT = 1 << 24
 _END_OF_JPEG = b"\xff\xd9"
 
 for _library in ("imagecodecs", "tifffile", "PIL"):  # They log remarks on files that they can read.
@@ -52,24 +39,6 @@ class Original(NamedTuple):
     size: tuple[int, int]
 
 
-def check_size(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise Unreadable(f"{width}×{height} pixels is over the limit of {MAX_PIXELS:,}; shrink it")
-
-
-def upright(pixels: Array, orientation: object) -> Array:
-    """Undo an EXIF orientation, and give grey pixels their channel axis."""
-    if pixels.ndim == 2:
-        pixels = pixels[:, :, None]
-    if orientation == 1:
-        return pixels
-    if orientation in _SIDEWAYS:
-        pixels = pixels.swapaxes(0, 1)
-    if orientation in (2, 3, 6, 7):
-        pixels = pixels[:, ::-1]
-    return pixels[::-1] if orientation in (3, 4, 7, 8) else pixels
-
-
 def read_png(data: bytes) -> Array:
     """Call libpng directly: Pillow drops half of 16-bit colour, and takes 3x as long on icons."""
     import imagecodecs
@@ -78,8 +47,32 @@ def read_png(data: bytes) -> Array:
     pixels = imagecodecs.png_decode(data)
     if data[33:41] == (len(data) - _BARE_PNG_BYTES).to_bytes(4) + b"IDAT":
         return upright(pixels, 1)
-    has_metadata = b"eXIf" in data or b"Raw profile type" in data or b"com.adobe.xmp" in data
-    return upright(pixels, _orientation(_open("PNG", data)) if has_metadata else 1)
+    return upright(pixels, _png_orientation(data))
+
+
+def _png_orientation(data: bytes) -> object:
+    """Read only the chunks that can hold one: Pillow refuses a PNG with long text or profiles."""
+    holder, start = Image.Image(), 8
+    while start + 8 <= len(data):
+        length, kind = struct.unpack_from(">I4s", data, start)
+        body, start = slice(start + 8, start + 8 + length), start + length + 12
+        if kind == b"eXIf":
+            holder.info["exif"] = data[body]
+        elif kind in (b"tEXt", b"zTXt", b"iTXt"):
+            keyword, _, text = data[body].partition(b"\0")
+            if keyword in (b"Raw profile type exif", b"XML:com.adobe.xmp"):
+                with suppress(zlib.error):
+                    holder.info[keyword.decode()] = _png_text(kind, text).decode("latin-1")
+    return pillow.orientation_of(holder) if holder.info else 1
+
+
+def _png_text(kind: bytes, text: bytes) -> bytes:
+    is_compressed = kind == b"zTXt"
+    if kind == b"iTXt":  # A flag, a method, a language and a translated keyword come first.
+        is_compressed, text = text[:1] == b"\1", text[2:].split(b"\0", 2)[-1]
+    elif is_compressed:
+        text = text[1:]
+    return zlib.decompressobj().decompress(text, _LONGEST_TEXT) if is_compressed else text
 
 
 def read_jpeg(data: bytes, least_side: int) -> tuple[Array, Original | None]:
@@ -91,18 +84,18 @@ def read_jpeg(data: bytes, least_side: int) -> tuple[Array, Original | None]:
 
             return upright(imagecodecs.jpeg8_decode(data), 1), None
 
-    image = _open("JPEG", data)
+    image = pillow.open_image("JPEG", data)
     # Opening stops at the first scan. Without an end, libjpeg makes pixels of whatever follows.
     if data.find(_END_OF_JPEG, image.fp.tell()) < 0:
         raise Unreadable("a truncated JPEG")
     if image.width * image.height <= LARGE_JPEG:
-        return _pixels(image), None
-    size = image.size[::-1] if _orientation(image) in _SIDEWAYS else image.size
+        return pillow.pixels_of(image), None
+    size = image.size[::-1] if pillow.orientation_of(image) in SIDEWAYS else image.size
     image.draft(None, (1, 1))
-    pixels = eighth = _pixels(image)
+    pixels = eighth = pillow.pixels_of(image)
     if min(size) // 8 < least_side:
-        (image := _open("JPEG", data)).draft(None, (least_side, least_side))
-        pixels = _pixels(image)
+        (image := pillow.open_image("JPEG", data)).draft(None, (least_side, least_side))
+        pixels = pillow.pixels_of(image)
     return pixels, Original(eighth, size)
 
 
@@ -110,43 +103,9 @@ def read_pnm(data: bytes) -> Array:
     """Read binary samples of over 8 bits as they are: Pillow cuts colour ones down to 8."""
     header = re.match(rb"P([56])" + rb"(?:\s|#[^\n]*\n)+(\d+)" * 3 + rb"\s", data)
     if not header or int(header[4]) < 256:
-        return read_with_pillow("PNM", data)
+        return pillow.read("PNM", data)
     kind, width, height, top = map(int, header.groups())
     check_size(width, height)
     samples = np.frombuffer(data, ">u2", width * height * (3 if kind == 6 else 1), header.end())
     scaled: Array = np.rint(samples * np.float32(65535 / top))
     return scaled.astype(np.uint16).reshape(height, width, -1)
-
-
-def read_with_pillow(format: str, data: bytes) -> Array:
-    """Read the first frame."""
-    return _pixels(_open(format, data))
-
-
-def _open(format: str, data: bytes) -> Any:
-    module, _, name = _PILLOW_CLASSES[format].rpartition(".")
-    image = getattr(import_module(module), name)(io.BytesIO(data))
-    check_size(*image.size)
-    return image
-
-
-def _orientation(image: Image.Image) -> object:
-    try:
-        return image.getexif().get(ORIENTATION_TAG, 1)
-    except (SyntaxError, ValueError, struct.error):  # Viewers show such a picture as it is stored.
-        return 1
-
-
-def _pixels(image: Image.Image) -> Array:
-    image.load()  # First, because Pillow turns a TIFF upright as it loads, and drops the tag.
-    orientation = _orientation(image)
-    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        from PIL import ImageCms
-
-        source, screen = io.BytesIO(profile), ImageCms.createProfile("sRGB")
-        image = ImageCms.profileToProfile(image, source, screen, outputMode="RGB") or image
-    if image.has_transparency_data:
-        image = image.convert("RGBA")
-    elif image.mode not in ("L", "RGB", "I", "F"):
-        image = image.convert("RGB")
-    return upright(np.asarray(image), orientation)

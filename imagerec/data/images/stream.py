@@ -1,13 +1,13 @@
-"""The one path from files to arrays, which every command takes."""
+"""The one path from images to arrays, which every command takes."""
 
-import warnings
 from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple, TypeGuard, cast
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
-from imagerec.data.images.decode import Picture, decode
+from imagerec.data.images.decode import ImageInput, Picture, decode
 from imagerec.data.images.formats import Unreadable
 from imagerec.data.images.preprocessing import Preprocessing
 from imagerec.runtime.backend import Array
@@ -34,6 +34,7 @@ class Decoded(NamedTuple):
     faults: list[str | None]
 
 
+@cache
 def record_type(preprocessing: Preprocessing) -> np.dtype[Any]:
     pixels = ("pixels", preprocessing.dtype, preprocessing.shape)
     return np.dtype([("key", "u8"), ("hash", "u8"), *TRAITS, pixels], align=True)
@@ -53,12 +54,18 @@ def traits(picture: Picture) -> tuple[tuple[int, int], bool, str, float, float]:
 
 
 def decode_files(
-    paths: Sequence[str], preprocessing: Preprocessing, processes: int | None, fitting: bool = False
+    images: Sequence[ImageInput],
+    preprocessing: Preprocessing,
+    processes: int | None,
+    fitting: bool = False,
 ) -> Iterator[Decoded]:
-    """Decode in order. While `fitting`, no range of values is a fault."""
-    largest_chunk = max(1, CHUNK_BYTES // record_type(preprocessing).itemsize)
+    """Decode paths or what `as_images` returns, in order. While `fitting`, no range is a fault."""
+    size = max(1, CHUNK_BYTES // record_type(preprocessing).itemsize)
     work = partial(_decode_chunk, preprocessing=preprocessing, fitting=fitting)
-    return map_chunks(work, paths, largest_chunk, processes)
+    if not isinstance(images, np.ndarray) and all(isinstance(image, str) for image in images):
+        return map_chunks(work, cast(Sequence[str], images), size, processes)
+    # Sending an image to another process would cost more than decoding it here.
+    return (work(images[start : start + size]) for start in range(0, len(images), size))
 
 
 def in_batches(chunks: Iterator[Decoded], size: int) -> Iterator[Decoded]:
@@ -77,23 +84,47 @@ def in_batches(chunks: Iterator[Decoded], size: int) -> Iterator[Decoded]:
         yield Decoded(np.concatenate(held), faults)
 
 
-def _decode_chunk(paths: Sequence[str], preprocessing: Preprocessing, fitting: bool) -> Decoded:
-    records = np.zeros(len(paths), record_type(preprocessing))
+def _decode_chunk(
+    images: Sequence[ImageInput], preprocessing: Preprocessing, fitting: bool
+) -> Decoded:
+    records = np.zeros(len(images), record_type(preprocessing))
+    inputs = records["pixels"]
+    if _are_grey_inputs(images, preprocessing.shape):
+        inputs[:] = images
+        width = preprocessing.width
+        records["size"] = width, preprocessing.height
+        records["hash"] = [xxh3_64_intdigest(image.tobytes(), width) for image in images]
+        return Decoded(records, [None] * len(images))
+
     faults: list[str | None] = []
     facts: list[tuple[object, ...]] = []
-    inputs = records["pixels"]
-    with warnings.catch_warnings(action="ignore"):  # Pillow warns of metadata that nothing reads.
-        for path in paths:
-            try:
-                picture = decode(path, preprocessing.least_side)
-                if not fitting:
-                    preprocessing.check_range(picture)
-            except Unreadable as cause:
-                faults.append(str(cause))
-                continue
-            inputs[len(facts)] = preprocessing(picture)
-            facts.append((picture.hash, *traits(picture)))
+    for image in images:
+        try:
+            inputs[len(facts)], fact = _decode_one(image, preprocessing, fitting)
+            facts.append(fact)
             faults.append(None)
+        except Unreadable as cause:
+            faults.append(str(cause))
+        except MemoryError:
+            faults.append("there is not enough memory to decode it; shrink it, or free some memory")
     records = records[: len(facts)]
     records[["hash", *TRAIT_NAMES]] = facts
     return Decoded(records, faults)
+
+
+def _decode_one(
+    image: ImageInput, preprocessing: Preprocessing, fitting: bool
+) -> tuple[Array, tuple[object, ...]]:
+    """A function of its own, so that a large picture is freed before the next one is read."""
+    picture = decode(image, preprocessing.least_side)
+    if not fitting:
+        preprocessing.check_range(picture)
+    return preprocessing(picture), (picture.hash, *traits(picture))
+
+
+def _are_grey_inputs(images: Sequence[ImageInput], shape: tuple[int, ...]) -> TypeGuard[Array]:
+    """Tell the arrays that need no preprocessing, which are so small that its checks would show."""
+    return shape[2] == 1 and all(
+        isinstance(image, np.ndarray) and image.shape == shape and image.dtype == np.uint8
+        for image in (images[:1] if isinstance(images, np.ndarray) else images)
+    )

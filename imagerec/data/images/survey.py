@@ -3,12 +3,11 @@
 import dataclasses
 import math
 import statistics
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
-from imagerec.data.images.decode import Picture, decode
+from imagerec.data.images.decode import ImageInput, Picture, decode
 from imagerec.data.images.formats import Unreadable
 from imagerec.data.images.preprocessing import Preprocessing, Range
 from imagerec.data.images.stream import TRAITS, traits
@@ -19,17 +18,16 @@ SAMPLE_IMAGES, SAMPLE_PIXELS = 31, 3_000_000
 _USUAL_TOPS = (1, 255, 1023, 4095, 16383, 65535)  # Unit floats, then 8 to 16 bits.
 
 
-def sample_pictures(paths: Sequence[str], least_side: int) -> list[Picture]:
+def sample_pictures(images: Sequence[ImageInput], least_side: int) -> list[Picture]:
     """Decode a few images from all over the list; fewer if they are large."""
     golden = (math.sqrt(5) - 1) / 2  # Its multiples fill the interval evenly at every length.
-    places = dict.fromkeys(int(n * golden % 1 * len(paths)) for n in range(4 * SAMPLE_IMAGES))
+    places = dict.fromkeys(int(n * golden % 1 * len(images)) for n in range(4 * SAMPLE_IMAGES))
     pictures: list[Picture] = []
     pixels = 0
     for place in places:
         try:
-            with warnings.catch_warnings(action="ignore"):
-                pictures.append(decode(paths[place], least_side))
-        except Unreadable:
+            pictures.append(decode(images[place], least_side))
+        except (Unreadable, MemoryError):
             continue
         pixels += math.prod(pictures[-1].pixels.shape[:2])
         if len(pictures) == SAMPLE_IMAGES or (pixels > SAMPLE_PIXELS and len(pictures) >= 3):

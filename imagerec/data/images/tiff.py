@@ -8,8 +8,9 @@ import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
+from imagerec.data.images import pillow
 from imagerec.data.images.formats import Unreadable
-from imagerec.data.images.readers import ORIENTATION_TAG, check_size, read_with_pillow, upright
+from imagerec.data.images.geometry import ORIENTATION_TAG, check_size, upright
 from imagerec.runtime.backend import Array
 
 _MEASURED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
@@ -34,7 +35,7 @@ def read_tiff(data: bytes) -> Array:
         if page.photometric not in _MEASURED or page.bitspersample < 8:
             if page.bitspersample > 8 or planes.keys() - {"S"}:
                 raise Unreadable("a deep or many-page TIFF that is neither grey nor RGB")
-            return read_with_pillow("TIFF", data)
+            return pillow.read("TIFF", data)
         if len(planes) > 1 or planes.keys() - _CHANNEL_AXES or sum(planes.values()) > 3 + has_alpha:
             raise Unreadable(
                 f"a TIFF stack of {math.prod(planes.values())} planes (axes {series.axes}), which"
