@@ -17,6 +17,8 @@ def random_network(layers, shape, seed=0):
     for parameter in network.parameters:
         is_positive = parameter.name.endswith(("running_var", "deviation"))
         parameter.value[...] = random.uniform(0.5 if is_positive else -1, 1, parameter.shape)
+        if parameter.is_quantised:
+            parameter.value[...] = random.integers(-2, 3, parameter.shape)
     return network
 
 

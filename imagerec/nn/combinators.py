@@ -76,9 +76,14 @@ class _Stretch:
 
 @dataclass(eq=False)
 class Frozen(Layer):
-    """Layers that training leaves as they are, and that always act as they do in prediction."""
+    """Layers that training leaves as they are, and that always act as they do in prediction.
+
+    With `engine`, whoever runs the network gives these layers to `imagerec.onnx.engine`. Calling
+    this layer itself always computes in NumPy, and is the reference for the engine's tests.
+    """
 
     layers: list[Layer]
+    engine: bool = False
 
     def build(self, shape: Shape, scope: Scope) -> Shape:
         inner = scope.child("layers", frozen=True)

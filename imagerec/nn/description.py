@@ -24,6 +24,7 @@ LAYER_TYPES = {
     "residual": "combinators:Residual",
     "conv": "convolution:Conv",
     "dense": "dense:Dense",
+    "quantised_dense": "dense:QuantisedDense",
     "planes": "layout:Planes",
     "flatten": "layout:Flatten",
     "standardise": "normalisation:Standardise",

@@ -81,7 +81,8 @@ class Network:
 
     def _set(self, parameter: Parameter, value: Array) -> None:
         if parameter.role == Role.FROZEN:
-            parameter.value = xp.ascontiguousarray(value, self.values.dtype)
+            dtype = xp.int8 if parameter.is_quantised else self.values.dtype
+            parameter.value = xp.ascontiguousarray(value, dtype)
         else:
             parameter.value = self.values[parameter.span].reshape(parameter.shape)
             parameter.value[...] = value

@@ -27,6 +27,7 @@ class Parameter:
 
     value: Array
     span: slice  # Its place in the flat vector.
+    is_quantised = False  # If so it is frozen and int8, whatever the type of the flat vector.
 
     def __init__(
         self, name: str, shape: Shape, role: Role, initialise: Initialiser, stored_axes: Shape
