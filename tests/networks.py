@@ -4,7 +4,7 @@ from imagerec.nn.activations import Dropout, Gelu, Relu, Sigmoid, Tanh
 from imagerec.nn.attention import Attention, ClassToken, Tokens
 from imagerec.nn.combinators import Frozen, Residual
 from imagerec.nn.convolution import Conv
-from imagerec.nn.dense import Dense
+from imagerec.nn.dense import Dense, QuantisedDense
 from imagerec.nn.layout import Flatten, Planes
 from imagerec.nn.normalisation import BatchNorm, LayerNorm, Standardise
 from imagerec.nn.pooling import AveragePool, GlobalPool, MaxPool
@@ -14,6 +14,7 @@ IMAGE = (7, 6, 3)
 
 NETWORKS = {
     "dense": [Flatten(), Dense(5), Dense(4)],
+    "quantised dense": [Planes(), Tokens(), QuantisedDense(4), Flatten(), QuantisedDense(2)],
     "relu": [Relu()],
     "sigmoid": [Sigmoid()],
     "tanh": [Tanh()],

@@ -1,5 +1,6 @@
 """Plain implementations and other runtimes, to compare ours with."""
 
+import cv2
 import numpy as np
 import onnx
 import onnxruntime
@@ -20,6 +21,12 @@ def naive(x, weight, stride=1, padding=1):
 
 
 def onnx_probabilities(model, images):
+    """Run a standard ONNX model in ONNX Runtime, and check that OpenCV gives the same."""
     onnx.checker.check_model(model, full_check=True)
-    session = onnxruntime.InferenceSession(model.SerializeToString())
-    return session.run(None, {"images": images.astype(np.float32)})[0]
+    file, images = model.SerializeToString(), np.ascontiguousarray(images, np.float32)
+    probabilities = onnxruntime.InferenceSession(file).run(None, {"images": images})[0]
+    network = cv2.dnn.readNetFromONNX(np.frombuffer(file, np.uint8))
+    for count in (len(images), 1):
+        network.setInput(images[:count])
+        np.testing.assert_allclose(network.forward(), probabilities[:count], atol=1e-4)
+    return probabilities

@@ -7,14 +7,12 @@ from imagerec.api import DEFAULT_CHECKPOINT, PathLike
 from imagerec.checkpoint.format import Checkpoint
 from imagerec.inference.predictor import load
 from imagerec.outputs.ownership import output_path
-from imagerec.runtime.extras import require
 from imagerec.runtime.files import replacing
 
 
 def export(out: PathLike, checkpoint: PathLike | Checkpoint = DEFAULT_CHECKPOINT) -> None:
     """Write an ONNX graph from resized pixels to calibrated probabilities."""
-    require("onnx", "Export")
-    from imagerec.onnx.classifier import to_onnx
+    from imagerec.onnx.export import to_onnx
 
     out, model = output_path(out, ".onnx", "export"), load(checkpoint)
     metadata = {
@@ -22,4 +20,4 @@ def export(out: PathLike, checkpoint: PathLike | Checkpoint = DEFAULT_CHECKPOINT
         "preprocessing": json.dumps(asdict(model.preprocessing) | {"resample": "bicubic"}),
     }
     with replacing(out) as file:
-        file.write(to_onnx(model.classifier, metadata).SerializeToString())
+        file.write(to_onnx(model.classifier, metadata))

@@ -1,1 +1,1 @@
-"""Classifiers as ONNX graphs."""
+"""Layers as ONNX graphs: for export, and for the engine that runs frozen backbones."""

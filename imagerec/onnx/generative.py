@@ -5,6 +5,7 @@ import math
 from imagerec.nn.generative.draw import Draw
 from imagerec.nn.generative.glimpse import CONTROLS
 from imagerec.nn.generative.rbm import SpikeSlabRbm, SubspaceRbm
+from imagerec.nn.layer import Layer
 from imagerec.nn.recurrent import Lstm
 from imagerec.onnx.graph import Graph
 from imagerec.runtime.backend import xp
@@ -12,9 +13,16 @@ from imagerec.runtime.backend import xp
 _TRANSPOSED = (0, 1, 3, 2)
 
 
-def machine_features(graph: Graph, machine: SpikeSlabRbm | SubspaceRbm, x: str) -> str:
+def features(graph: Graph, layer: Layer, x: str) -> str | None:
+    """Translate the layer, or return None if it is not one of these."""
+    if isinstance(layer, SpikeSlabRbm | SubspaceRbm):
+        return _machine_features(graph, layer, x)
+    return _draw_features(graph, layer, x) if isinstance(layer, Draw) else None
+
+
+def _machine_features(graph: Graph, machine: SpikeSlabRbm | SubspaceRbm, x: str) -> str:
     node = graph.node
-    a = node("MatMul", x, node("Transpose", machine.weight))
+    a = node("MatMul", x, graph.transposed(machine.weight))
     if isinstance(machine, SpikeSlabRbm):
         drive = node(
             "Mul", a, node("Add", node("Div", a, 2 * machine.precision), machine.slab_mean)
@@ -25,7 +33,7 @@ def machine_features(graph: Graph, machine: SpikeSlabRbm | SubspaceRbm, x: str) 
     return node("Sigmoid", node("Add", drive, machine.hidden))
 
 
-def draw_features(graph: Graph, draw: Draw, x: str) -> str:
+def _draw_features(graph: Graph, draw: Draw, x: str) -> str:
     """Unroll the steps, with each code at its mean."""
     node, codes = graph.node, []
     zero = node("Mul", graph.columns(x, 0, 1), 0.0)  # One for each image.
@@ -47,12 +55,12 @@ def draw_features(graph: Graph, draw: Draw, x: str) -> str:
 def _lstm(graph: Graph, lstm: Lstm, inputs: list[str], hidden: str, cell: str) -> tuple[str, str]:
     node, units = graph.node, lstm.units
     sums = graph.dense(lstm.gates, node("Concat", *inputs, hidden, axis=1))
-    admit, keep, show, candidate = (
+    input_gate, forget_gate, output_gate, candidate = (
         node("Sigmoid" if n < 3 else "Tanh", graph.columns(sums, n * units, (n + 1) * units))
         for n in range(4)
     )
-    cell = node("Add", node("Mul", keep, cell), node("Mul", admit, candidate))
-    return node("Mul", show, node("Tanh", cell)), cell
+    cell = node("Add", node("Mul", forget_gate, cell), node("Mul", input_gate, candidate))
+    return node("Mul", output_gate, node("Tanh", cell)), cell
 
 
 def _window(graph: Graph, draw: Draw, controls: str) -> tuple[str, str, str]:
@@ -68,7 +76,7 @@ def _window(graph: Graph, draw: Draw, controls: str) -> tuple[str, str, str]:
         positions = node("Add", node("Mul", node("Add", centre, 1.0), side / 2), offsets)
         distances = node("Sub", xp.arange(0.5, side), positions)
         spread = node("Mul", variance, -(whole**2) / 2)
-        return node("Softmax", node("Div", node("Mul", distances, distances), spread))
+        return node("Softmax", node("Div", node("Mul", distances, distances), spread), axis=3)
 
     return bank(y, draw.height), bank(x, draw.width), intensity
 

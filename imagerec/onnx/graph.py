@@ -1,43 +1,66 @@
 """Collects ONNX nodes and the constants that they take."""
 
-from typing import Any
-
-import onnx
-from onnx import TensorProto, helper, numpy_helper
+from collections.abc import Mapping
+from typing import ClassVar
 
 from imagerec.nn.dense import Dense
-from imagerec.nn.parameters import Parameter
+from imagerec.nn.parameters import Parameter, Shape
+from imagerec.onnx import messages
+from imagerec.onnx.messages import Attribute
 from imagerec.runtime.backend import Array, xp
 
+INPUT = "images"
+
+# The name of another node's output, or a constant. A list holds sizes or indices.
 Operand = str | float | list[int] | Array | Parameter
 
 
 class Graph:
-    def __init__(self) -> None:
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: dict[str, TensorProto] = {}
+    opsets: ClassVar = {"": 17}  # The first with LayerNormalization, for the widest support.
 
-    def node(self, operator: str, *operands: Operand, **attributes: Any) -> str:
-        inputs, output = [self._name(one) for one in operands], f"{operator}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
+    def __init__(self) -> None:
+        self._nodes: list[bytes] = []
+        self._constants: dict[str, bytes] = {}
+
+    def node(self, operator: str, *operands: Operand, **attributes: Attribute) -> str:
+        """Add a node, and return the name of its output."""
+        inputs, output = [self._name(one) for one in operands], f"{operator}_{len(self._nodes)}"
+        self._nodes.append(messages.node(operator, inputs, [output], attributes))
         return output
 
     def dense(self, layer: Dense, x: str) -> str:
-        return self.node(
-            "Add", self.node("MatMul", x, self.node("Transpose", layer.weight)), layer.bias
-        )
+        return self.node("Add", self.node("MatMul", x, self.transposed(layer.weight)), layer.bias)
 
-    def columns(self, x: str, start: int, end: int) -> str:
-        return self.node("Slice", x, [start], [end], [1])
+    def transposed(self, matrix: Parameter) -> str:
+        """Matrices are stored as (outputs, inputs), and `MatMul` takes (inputs, outputs)."""
+        return self.constant(matrix.stored().T, f"{matrix.name}.transposed")
+
+    def columns(self, x: str, start: int, end: int, axis: int = 1) -> str:
+        return self.node("Slice", x, [start], [end], [axis])
+
+    def constant(self, array: Array, name: str) -> str:
+        """Add the array, unless the graph already has it by this name."""
+        if name not in self._constants:
+            self._constants[name] = messages.tensor(name, array)
+        return name
+
+    def model(
+        self,
+        result: str,
+        name: str,
+        shapes: tuple[Shape, Shape],
+        metadata: Mapping[str, str],
+    ) -> bytes:
+        """Return a file whose output `name` is `result`. The shapes are of one input and output."""
+        nodes = [*self._nodes, messages.node("Identity", [result], [name], {})]
+        ports = messages.port(INPUT, shapes[0]), messages.port(name, shapes[1])
+        graph = messages.graph(nodes, self._constants.values(), *ports)
+        return messages.model(graph, self.opsets, metadata)
 
     def _name(self, operand: Operand) -> str:
         if isinstance(operand, str):
             return operand
         if isinstance(operand, Parameter):
-            name, array = operand.name, operand.stored()
-        else:
-            dtype = xp.int64 if isinstance(operand, list) else xp.float32
-            name, array = f"constant_{len(self.constants)}", xp.asarray(operand, dtype)
-        if name not in self.constants:
-            self.constants[name] = numpy_helper.from_array(array, name)
-        return name
+            return self.constant(operand.stored(), operand.name)
+        dtype = xp.int64 if isinstance(operand, list) else xp.float32
+        return self.constant(xp.asarray(operand, dtype), f"constant_{len(self._constants)}")

@@ -1,24 +1,22 @@
-"""Translates a classifier, layer by layer. Planes become (batch, channels, height, width)."""
+"""Translates a network, layer by layer. Planes become (batch, channels, height, width).
+
+OpenCV 4 knows fewer operators than ONNX Runtime, and does not know all the standard's defaults. So
+the nodes spell out their attributes, and the tests run each layer in both.
+"""
 
 import math
 from collections.abc import Sequence
-from typing import Any
-
-import onnx
-from onnx import TensorProto, helper
 
 from imagerec.errors import ImagerecError
-from imagerec.models.classifier import Classifier
 from imagerec.nn.activations import Dropout, Gelu, Relu, Sigmoid, Tanh
 from imagerec.nn.attention import Attention, ClassToken, Tokens
 from imagerec.nn.combinators import Frozen, Residual
 from imagerec.nn.convolution import Conv
-from imagerec.nn.dense import Dense
+from imagerec.nn.dense import Dense, QuantisedDense
 from imagerec.nn.description import type_name
-from imagerec.nn.generative.draw import Draw
-from imagerec.nn.generative.rbm import SpikeSlabRbm, SubspaceRbm
 from imagerec.nn.layer import BATCH, Layer
 from imagerec.nn.layout import Flatten, Planes
+from imagerec.nn.network import Network
 from imagerec.nn.normalisation import (
     BATCH_NORM_EPSILON,
     LAYER_NORM_EPSILON,
@@ -28,50 +26,33 @@ from imagerec.nn.normalisation import (
 )
 from imagerec.nn.parameters import Shape
 from imagerec.nn.pooling import AveragePool, GlobalPool, MaxPool
-from imagerec.onnx.generative import draw_features, machine_features
-from imagerec.onnx.graph import Graph
+from imagerec.onnx.graph import INPUT, Graph
+from imagerec.onnx.messages import FLOAT, Attribute
 from imagerec.runtime.backend import Array, xp
 
-OPSET, IR_VERSION = 17, 8  # The first with LayerNormalization, for the widest support.
 TO_PLANES, FROM_PLANES = (0, 3, 1, 2), (0, 2, 3, 1)
 
 
-def to_onnx(classifier: Classifier, metadata: dict[str, str]) -> onnx.ModelProto:
-    """The input `images` is float32 (batch, height, width, channels), from 0 to 255."""
-    network = classifier.network
-    graph, shape = _Graph(network.outputs), (BATCH, *network.example_shape)
-    logits = graph.chain(network.layers, "images", shape)
-    if classifier.flip:
-        mirrored = graph.node("Slice", "images", [-1], [-(2**62)], [2], [-1])
-        logits = graph.node("Mean", logits, graph.chain(network.layers, mirrored, shape))
-    scaled = graph.node("Div", logits, classifier.temperature)
-    graph.nodes.append(helper.make_node("Softmax", [scaled], ["probabilities"]))
-
-    def port(name: str, shape: Shape) -> onnx.ValueInfoProto:
-        return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *shape[1:]])
-
-    ports = [port("images", shape)], [port("probabilities", network.output_shape)]
-    model = helper.make_model(
-        helper.make_graph(graph.nodes, "classifier", *ports, list(graph.constants.values())),
-        opset_imports=[helper.make_opsetid("", OPSET)],
-        ir_version=IR_VERSION,
-        producer_name="imagerec",
-    )
-    helper.set_model_props(model, metadata)
-    return model
-
-
-class _Graph(Graph):
-    def __init__(self, outputs: dict[object, Shape]) -> None:
+class NetworkGraph(Graph):
+    def __init__(self, network: Network) -> None:
         super().__init__()
-        self.outputs = outputs
+        self.network = network
+
+    def logits(self, flip: bool) -> str:
+        """Apply the whole network. With `flip`, average over the image and its mirror image."""
+        layers, shape = self.network.layers, (BATCH, *self.network.example_shape)
+        logits = self.chain(layers, INPUT, shape)
+        if not flip:
+            return logits
+        mirrored = self.node("Gather", INPUT, list(reversed(range(shape[2]))), axis=2)
+        return self.node("Mul", self.node("Add", logits, self.chain(layers, mirrored, shape)), 0.5)
 
     def chain(self, layers: Sequence[Layer], x: str, shape: Shape) -> str:
         for layer in layers:
-            x, shape = self._layer(layer, x, shape), self.outputs[layer]
+            x, shape = self.layer(layer, x, shape), self.network.outputs[layer]
         return x
 
-    def _layer(self, layer: Layer, x: str, shape: Shape) -> str:
+    def layer(self, layer: Layer, x: str, shape: Shape) -> str:
         """Translate a layer whose input has `shape`."""
         node, is_planes = self.node, shape[0] != BATCH
 
@@ -79,7 +60,7 @@ class _Graph(Graph):
             return node("Transpose", x, perm=FROM_PLANES) if is_planes else x
 
         def affine(scale: Array, shift: Array) -> str:
-            along = (-1, 1, 1) if is_planes else (-1,)
+            along = (1, -1, 1, 1) if is_planes else (1,) * (len(shape) - 1) + (-1,)
             return node("Add", node("Mul", x, scale.reshape(along)), shift.reshape(along))
 
         match layer:
@@ -93,21 +74,22 @@ class _Graph(Graph):
             case Relu() | Sigmoid() | Tanh():
                 return node(type(layer).__name__, x)
             case Gelu():
-                return self._gelu(x)
+                twice_phi = node("Add", node("Erf", node("Div", x, math.sqrt(2))), 1.0)
+                return node("Mul", node("Mul", x, twice_phi), 0.5)
             case Dense():
                 return self.dense(layer, x)
+            case QuantisedDense():
+                weight = node("Mul", node("Cast", layer.weight, to=FLOAT), layer.scale.value[None])
+                return node("Add", node("MatMul", x, weight), layer.bias)
             case Conv():
                 weights = (layer.weight, layer.offset) if layer.bias else (layer.weight,)
-                return node(
-                    "Conv", x, *weights, strides=[layer.stride] * 2, pads=[layer.margin] * 4
-                )
-            case MaxPool() | AveragePool():
-                window: dict[str, Any] = {
-                    "kernel_shape": [layer.size] * 2,
-                    "strides": [layer.step] * 2,
-                }
-                window |= {"count_include_pad": 1} if isinstance(layer, AveragePool) else {}
-                return node(type(layer).__name__, x, pads=[layer.padding] * 4, **window)
+                return node("Conv", x, *weights, **_window(layer.size, layer.stride, layer.margin))
+            case MaxPool():
+                return node("MaxPool", x, **_window(layer.size, layer.step, layer.padding))
+            case AveragePool():
+                if layer.padding:  # OpenCV ignores the attribute count_include_pad.
+                    x = node("Pad", x, [0, 0, layer.padding, layer.padding] * 2)
+                return node("AveragePool", x, **_window(layer.size, layer.step, 0))
             case GlobalPool():
                 return node("Flatten", node("GlobalAveragePool", x))
             case Standardise():
@@ -117,7 +99,7 @@ class _Graph(Graph):
                 return affine(scale, layer.bias.value - layer.mean.value * scale)
             case LayerNorm():
                 operands = channels_last(), layer.weight, layer.bias
-                y = node("LayerNormalization", *operands, epsilon=LAYER_NORM_EPSILON)
+                y = node("LayerNormalization", *operands, axis=-1, epsilon=LAYER_NORM_EPSILON)
                 return node("Transpose", y, perm=TO_PLANES) if is_planes else y
             case Planes():
                 return node("Transpose", x, perm=TO_PLANES)
@@ -127,30 +109,28 @@ class _Graph(Graph):
                 tokens = node("Reshape", channels_last(), [0, -1, shape[-1]])
                 return node("Add", node("Pad", tokens, [0, 1, 0, 0, 0, 0]), layer.embedding)
             case ClassToken():
-                return node("Flatten", node("Slice", x, [0], [1], [1]))
+                return node("Flatten", self.columns(x, 0, 1))
             case Attention():
-                return self._attention(x, layer.heads, shape[-1] // 3)
-            case SpikeSlabRbm() | SubspaceRbm():
-                return machine_features(self, layer, x)
-            case Draw():
-                return draw_features(self, layer, x)
-        raise ImagerecError(f"A {type_name(type(layer))} layer cannot be exported to ONNX.")
+                width = shape[-1] // 3
+                parts = [self.columns(x, n * width, (n + 1) * width, axis=2) for n in range(3)]
+                return self.attention(parts, layer.heads, width)
+        from imagerec.onnx.generative import features  # Few networks need these imports.
 
-    def _gelu(self, x: str) -> str:
-        node = self.node
-        squares = node("Min", node("Mul", x, x), Gelu.LARGEST_SQUARE)
-        inner = node("Add", node("Mul", squares, Gelu.C), Gelu.B)
-        inner = node("Mul", node("Add", node("Mul", inner, squares), Gelu.A), x)
-        return node("Mul", node("Mul", x, 0.5), node("Add", node("Tanh", inner), 1.0))
+        if (output := features(self, layer, x)) is None:
+            raise ImagerecError(f"A {type_name(type(layer))} layer cannot be exported to ONNX.")
+        return output
 
-    def _attention(self, x: str, heads: int, features: int) -> str:
-        node = self.node
+    def attention(self, parts: list[str], heads: int, width: int) -> str:
+        """The parts are the queries, keys and values, each (batch, tokens, width)."""
+        node, swap = self.node, (0, 2, 1, 3)
+        queries, keys, values = (
+            node("Transpose", node("Reshape", part, [0, 0, heads, -1]), perm=axes)
+            for part, axes in zip(parts, (swap, (0, 2, 3, 1), swap), strict=True)
+        )
+        scores = node("Div", node("MatMul", queries, keys), math.sqrt(width / heads))
+        y = node("MatMul", node("Softmax", scores, axis=3), values)
+        return node("Reshape", node("Transpose", y, perm=swap), [0, 0, width])
 
-        def part(number: int, axes: Shape) -> str:
-            values = node("Slice", x, [number * features], [(number + 1) * features], [2])
-            return node("Transpose", node("Reshape", values, [0, 0, heads, -1]), perm=axes)
 
-        scores = node("MatMul", part(0, (0, 2, 1, 3)), part(1, (0, 2, 3, 1)))
-        shares = node("Softmax", node("Div", scores, math.sqrt(features / heads)))
-        y = node("Transpose", node("MatMul", shares, part(2, (0, 2, 1, 3))), perm=(0, 2, 1, 3))
-        return node("Reshape", y, [0, 0, features])
+def _window(size: int, stride: int, padding: int) -> dict[str, Attribute]:
+    return {"kernel_shape": [size] * 2, "strides": [stride] * 2, "pads": [padding] * 4}
