@@ -1,0 +1,71 @@
+"""Runs a network's frozen stem in ONNX Runtime, with 8-bit products in its quantised layers."""
+
+from typing import ClassVar
+
+import onnxruntime  # type: ignore[import-untyped]
+
+from imagerec.nn.activations import Gelu
+from imagerec.nn.dense import QuantisedDense
+from imagerec.nn.layer import BATCH, Layer
+from imagerec.nn.network import Network
+from imagerec.nn.parameters import Shape
+from imagerec.onnx.graph import INPUT
+from imagerec.onnx.layers import NetworkGraph
+from imagerec.runtime.backend import Array, xp
+
+_OUTPUT = "features"
+
+
+class Engine:
+    """A function from images, (batch, height, width, channels), to the output of the stem.
+
+    Any number of threads may call it at once, and each does its own work. Images go through one at
+    a time: the products round their input to 256 levels over its whole range, so in a batch one
+    image would change the answer for another.
+    """
+
+    def __init__(self, network: Network) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(
+            _stem_model(network), options, providers=["CPUExecutionProvider"]
+        )
+        self._shape = network.outputs[network.stem[0]]
+
+    def __call__(self, images: Array) -> Array:
+        outputs = xp.empty((len(images), *_batch_first(self._shape)), xp.float32)
+        for image, output in zip(images, outputs, strict=True):
+            pixels = xp.ascontiguousarray(image[None], xp.float32)
+            output[...] = self._session.run([_OUTPUT], {INPUT: pixels})[0][0]
+        return outputs if self._shape[0] == BATCH else outputs.transpose(2, 3, 0, 1)
+
+
+def _batch_first(shape: Shape) -> Shape:
+    """Return the shape of one example in ONNX, which puts the channels of planes first."""
+    return shape[1:] if shape[0] == BATCH else (shape[3], *shape[:2])
+
+
+def _stem_model(network: Network) -> bytes:
+    graph = _FusedGraph(network)
+    features = graph.chain(network.stem, INPUT, (BATCH, *network.example_shape))
+    shapes = network.example_shape, _batch_first(network.outputs[network.stem[0]])
+    return graph.model(features, _OUTPUT, shapes, {})
+
+
+class _FusedGraph(NetworkGraph):
+    """The graph of an export, but with ONNX Runtime's own operators where they are quicker."""
+
+    opsets: ClassVar = NetworkGraph.opsets | {"com.microsoft": 1}
+
+    def layer(self, layer: Layer, x: str, shape: Shape) -> str:
+        match layer:
+            case Gelu():
+                return self.node("com.microsoft.Gelu", x)
+            case QuantisedDense():
+                no_zero_point = ""
+                operands = layer.weight, layer.scale, no_zero_point, layer.bias
+                return self.node("com.microsoft.DynamicQuantizeMatMul", x, *operands)
+        return super().layer(layer, x, shape)
+
+    def attention(self, parts: list[str], heads: int, width: int) -> str:
+        return self.node("com.microsoft.MultiHeadAttention", *parts, num_heads=heads)
