@@ -17,6 +17,7 @@ from imagerec.data.splits.assignment import split_keys
 from imagerec.data.splits.copies import near_duplicates
 from imagerec.errors import ImagerecError
 from imagerec.outputs.pages import page_path, write_audit_page
+from imagerec.outputs.purposes import AUDIT_PAGE
 from imagerec.report.audit import Audit, Copies, Suspect
 from imagerec.runtime.backend import Array
 from imagerec.runtime.monitor import Monitor
@@ -39,6 +40,7 @@ def check(
     labels: PathLike | None = None,
     report: PathLike | None = None,
     images: bool = True,
+    overwrite: bool = False,
     threads: int | None = None,
     cache: bool = True,
     cache_dir: PathLike | None = None,
@@ -50,7 +52,7 @@ def check(
     monitor, given = monitor or Monitor(), recipe.gather(config, settings)
     recipe.check_given(given)
     refuse_unused(given, ["time", "patience", "val_fraction"], "labels are cross-validated")
-    report = page_path(report, images, data)
+    report = page_path(report, AUDIT_PAGE, images, overwrite, data)
     source = Pooled(open_source(data, labels, monitor.note))
     short = partial(relative_to, os.fspath(data))
 

@@ -2,8 +2,6 @@
 
 import csv
 import io
-import os
-import zipfile
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -15,7 +13,9 @@ from imagerec.api import DEFAULT_CHECKPOINT, PathLike
 from imagerec.checkpoint.format import Checkpoint
 from imagerec.errors import ImagerecError
 from imagerec.inference.predictor import apply, as_list, expand, load
+from imagerec.outputs.class_folders import classes_of
 from imagerec.outputs.ownership import output_path
+from imagerec.outputs.purposes import FEATURES
 from imagerec.report.text import csv_cell
 from imagerec.runtime.backend import Array
 from imagerec.runtime.files import replacing
@@ -33,6 +33,7 @@ def embed(
     checkpoint: PathLike | Checkpoint = DEFAULT_CHECKPOINT,
     *,
     out: PathLike | None = None,
+    overwrite: bool = False,
     threads: int | None = None,
     monitor: Monitor | None = None,
 ) -> Embedding:
@@ -40,12 +41,10 @@ def embed(
 
     `out` is an .npz file for the arrays `paths` and `features`, or a .csv file.
     """
-    listed = as_list(paths)
+    monitor, model, listed = monitor or Monitor(), load(checkpoint), as_list(paths)
     if out:
-        is_csv = os.fspath(out).lower().endswith(".csv")
-        out = output_path(out, ".csv" if is_csv else ".npz", "--out", *listed)
-        _refuse_checkpoint(out)
-    monitor, model, files = monitor or Monitor(), load(checkpoint), expand(listed)
+        output_path(out, FEATURES, "--out", overwrite, [*listed, checkpoint], classes_of(model))
+    files = expand(listed)
 
     def features(records: Array) -> Array:
         return model.model.features(records["pixels"]).reshape(len(records), -1)
@@ -63,20 +62,12 @@ def embed(
     return result
 
 
-def _refuse_checkpoint(out: Path) -> None:
-    """Features and models share a suffix, so a slip could overwrite a model."""
-    if zipfile.is_zipfile(out):
-        with zipfile.ZipFile(out) as archive:
-            if "metadata.npy" in archive.namelist():
-                raise ImagerecError(f"{out} is a checkpoint. Choose another --out.")
-
-
 def _write(out: Path, result: Embedding) -> None:
     with replacing(out) as file:
         if out.suffix.lower() == ".npz":
             np.savez(file, paths=np.array(result.paths), features=result.features)
             return
-        text = io.TextIOWrapper(file, "utf-8", errors="backslashreplace", newline="")
+        text = io.TextIOWrapper(file, "utf-8", newline="")
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow(["path", *(f"f{n}" for n in range(result.features.shape[1]))])
         for path, row in zip(result.paths, result.features, strict=True):

@@ -14,6 +14,7 @@ from imagerec.inference.predictor import load, log_probabilities
 from imagerec.inference.seen import Unseen
 from imagerec.outputs.ownership import output_path
 from imagerec.outputs.pages import page_path, write_evaluation_page
+from imagerec.outputs.purposes import EVALUATION_PAGE, MISTAKES
 from imagerec.report.evaluation import Evaluation
 from imagerec.report.metrics import summarise
 from imagerec.runtime.backend import Array
@@ -34,17 +35,19 @@ def evaluate(
     report: PathLike | None = None,
     images: bool = True,
     mistakes: PathLike | None = None,
+    overwrite: bool = False,
     threads: int | None = None,
     monitor: Monitor | None = None,
 ) -> Evaluation:
     """Score a model on `data`, leaving out the images it was trained on unless `include_seen`."""
-    report = page_path(report, images, data)
     if baseline and include_seen:
         raise SettingsError("--baseline compares on unseen images, so --include-seen cannot apply.")
-    mistakes = mistakes and output_path(mistakes, ".csv", "--mistakes", data, labels)
     monitor, model = monitor or Monitor(), load(checkpoint)
     gates, classes = Gates(min_accuracy, min_class_recall, baseline), model.classifier.classes
     gates.check_classes(classes)
+    report = page_path(report, EVALUATION_PAGE, images, overwrite, data, classes)
+    if mistakes:
+        output_path(mistakes, MISTAKES, "--mistakes", overwrite, [data, labels], classes)
     source = open_source(data, labels, monitor.note, classes)
     unseen = Unseen(model, _choose_split(source, split), include_seen, monitor)
     result, places = _score(unseen, os.fspath(data), threads)

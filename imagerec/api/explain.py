@@ -16,6 +16,7 @@ from imagerec.errors import ImagerecError, SettingsError, suggestion
 from imagerec.inference.attribution import evidence
 from imagerec.inference.predictor import load
 from imagerec.outputs.ownership import output_path
+from imagerec.outputs.purposes import HEAT_MAP
 from imagerec.runtime.backend import Array
 from imagerec.runtime.extras import require
 from imagerec.runtime.files import replacing
@@ -36,14 +37,15 @@ def explain(
     *,
     out: PathLike | None = None,
     label: str | None = None,
+    overwrite: bool = False,
     threads: int | None = None,
 ) -> Explanation:
     """Explain the predicted class, or `label`, and draw the heat map to `out` if that is given."""
-    if out:
-        require("report", "A heat map")
-        out = output_path(out, ".png", "--out", image)
     model, path = load(checkpoint), os.fspath(image)
     classifier, rules = model.classifier, model.preprocessing
+    if out:
+        require("report", "A heat map")
+        output_path(out, HEAT_MAP, "--out", overwrite, [image], classifier.classes)
     if label is not None and (label := class_name(label)) not in classifier.classes:
         raise SettingsError(f"There is no class '{label}'. {suggestion(label, classifier.classes)}")
     try:
@@ -66,6 +68,7 @@ def explain(
             width, height = (max(1, round(side * scale)) for side in (rules.width, rules.height))
             framing = replace(rules, width=width, height=height, channels=3)
             shown = framing(picture._replace(pixels=shown, opacity=None)).astype(np.uint8)
+        title = f"{result.label} ({result.probability:.1%})"
         with replacing(out) as file:
-            file.write(heat_map(shown, heat, f"{result.label} ({result.probability:.1%})"))
+            file.write(heat_map(shown, heat, title, HEAT_MAP.mark))
     return result

@@ -7,14 +7,21 @@ from imagerec.api import DEFAULT_CHECKPOINT, PathLike
 from imagerec.checkpoint.format import Checkpoint
 from imagerec.inference.predictor import load
 from imagerec.outputs.ownership import output_path
+from imagerec.outputs.purposes import EXPORT
 from imagerec.runtime.files import replacing
 
 
-def export(out: PathLike, checkpoint: PathLike | Checkpoint = DEFAULT_CHECKPOINT) -> None:
+def export(
+    out: PathLike,
+    checkpoint: PathLike | Checkpoint = DEFAULT_CHECKPOINT,
+    *,
+    overwrite: bool = False,
+) -> None:
     """Write an ONNX graph from resized pixels to calibrated probabilities."""
     from imagerec.onnx.export import to_onnx
 
-    out, model = output_path(out, ".onnx", "export"), load(checkpoint)
+    model = load(checkpoint)
+    output_path(out, EXPORT, "FILE.onnx", overwrite, [checkpoint], model.classifier.classes)
     metadata = {
         "classes": json.dumps(model.classifier.classes),
         "preprocessing": json.dumps(asdict(model.preprocessing) | {"resample": "bicubic"}),

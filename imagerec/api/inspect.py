@@ -24,7 +24,9 @@ from imagerec.nn.generative.base import Generative
 from imagerec.nn.generative.draw import Draw
 from imagerec.nn.layer import BATCH, Layer
 from imagerec.nn.parameters import Role, Shape
+from imagerec.outputs.class_folders import classes_of
 from imagerec.outputs.ownership import output_path
+from imagerec.outputs.purposes import FILTERS
 from imagerec.report.mosaic import around_grey, in_rows, mosaic
 from imagerec.runtime.backend import Array
 from imagerec.runtime.files import replacing
@@ -104,6 +106,7 @@ def draw_filters(
     *,
     layer: str | None = None,
     data: PathLike | None = None,
+    overwrite: bool = False,
     threads: int | None = None,
 ) -> None:
     """Draw the first layer's weights or, given images in `data`, what excites a convolution.
@@ -113,7 +116,8 @@ def draw_filters(
     """
     if layer and not data:
         raise SettingsError("--layer needs --data, a folder of images to search for patches.")
-    out, model = output_path(out, ".png", "--filters", data), load(checkpoint)
+    model = load(checkpoint)
+    output_path(out, FILTERS, "--filters", overwrite, [data], classes_of(model))
     if data:
         with ThreadPool(threads) as pool:
             rows = _strongest_patches(model, _convolution(model, layer), os.fspath(data), pool)
@@ -124,7 +128,7 @@ def draw_filters(
             raise ImagerecError(f"This network has no filters to draw: {error}.") from None
         rows = in_rows(tiles[:SHOWN_FILTERS], FILTERS_ACROSS)
     with replacing(out) as file:
-        file.write(mosaic(rows))
+        file.write(mosaic(rows, FILTERS.mark))
 
 
 def _convolution(model: Checkpoint, name: str | None) -> Conv:

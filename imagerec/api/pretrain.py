@@ -18,7 +18,8 @@ from imagerec.errors import SettingsError
 from imagerec.models.generator import Generator
 from imagerec.nn.generative.base import squared_error
 from imagerec.nn.layer import Run
-from imagerec.outputs.ownership import refuse_inside
+from imagerec.outputs.purposes import GENERATOR
+from imagerec.outputs.run_files import RunFiles
 from imagerec.runtime.backend import Array, xp
 from imagerec.runtime.monitor import Monitor
 from imagerec.runtime.threads import ThreadPool
@@ -51,6 +52,7 @@ def pretrain(
     config: PathLike | Sequence[PathLike] = (),
     resume: bool = False,
     strict: bool = False,
+    overwrite: bool = False,
     threads: int | None = None,
     cache: bool = True,
     cache_dir: PathLike | None = None,
@@ -65,10 +67,10 @@ def pretrain(
     """
     started = time.monotonic()
     with assembled(comm, threads, monitor) as (team, monitor), ExitStack() as held:
-        given, runner = recipe.gather(config, settings), Runner(out, [], team.ranks, monitor)
+        files = RunFiles(out, GENERATOR, overwrite, [folder])
+        given, runner = recipe.gather(config, settings), Runner(files, [], team.ranks, monitor)
         team.ranks.require_same(lambda: (given, os.fspath(out), resume), "options")
         source = Unlabelled(folder, monitor.note)
-        refuse_inside(folder, out, "--out")
         store = held.enter_context(open_cache(folder, cache, cache_dir, cache_limit, monitor))
 
         given = held.enter_context(runner.opened(given, resume))

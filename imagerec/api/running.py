@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from imagerec.api import PathLike
 from imagerec.api.session import Session
 from imagerec.checkpoint.format import Checkpoint
 from imagerec.errors import ImagerecError, counted
@@ -29,9 +28,9 @@ class Runner:
     """
 
     def __init__(
-        self, out: PathLike, conditions: list[str], ranks: Ranks, monitor: Monitor
+        self, files: RunFiles, conditions: list[str], ranks: Ranks, monitor: Monitor
     ) -> None:
-        self.destination, self.conditions = RunFiles(Path(out)), conditions
+        self.destination, self.conditions = files, conditions
         self.ranks, self.monitor, self.started = ranks, monitor, time.monotonic()
         self.unfinished: Unfinished | None = None
 

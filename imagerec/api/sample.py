@@ -20,6 +20,7 @@ from imagerec.nn.generative.autoencoders import Vae
 from imagerec.nn.generative.base import bernoulli, squared_error
 from imagerec.nn.generative.draw import Draw
 from imagerec.outputs.ownership import output_path
+from imagerec.outputs.purposes import SAMPLES
 from imagerec.report.mosaic import animation, in_rows, mosaic
 from imagerec.runtime.backend import Array, random_stream
 from imagerec.runtime.files import replacing
@@ -92,13 +93,14 @@ def sample(
     manifold: bool = False,
     count: int = 64,
     seed: int = 0,
+    overwrite: bool = False,
 ) -> None:
     """Draw `count` new images, reconstructions of `images`, or a two-number code's `manifold`.
 
     If `out` ends in .gif, animate DRAW's steps with its attention window.
     """
     is_animated = os.fspath(out).lower().endswith(".gif")
-    out = output_path(out, ".gif" if is_animated else ".png", "--out", *images)
+    output_path(out, SAMPLES, "--out", overwrite, images)
     if is_animated + manifold + bool(images) > 1:
         raise SettingsError("Choose one of images to reconstruct, --manifold and a .gif.")
     if seed and (images or manifold):
@@ -107,20 +109,20 @@ def sample(
         raise SettingsError(f"--count must be from 1 to {MOST_PICTURES}, and --seed at least 0.")
     model, random = load(checkpoint), random_stream(seed)
     generator = _generator(model)
-    layer = generator.layer
+    layer, mark = generator.layer, SAMPLES.mark
     with ThreadPool():
         if is_animated:
             if not isinstance(layer, Draw):
                 raise SettingsError("Only --method draw has steps to animate. Name a .png file.")
             frames = layer.frames(count, random)
-            picture = animation([(generator.images(rows), boxes) for rows, boxes in frames])
+            picture = animation([(generator.images(rows), boxes) for rows, boxes in frames], mark)
         elif images:
-            picture = mosaic(_reconstructions(model, generator, expand(images), count))
+            picture = mosaic(_reconstructions(model, generator, expand(images), count), mark)
         elif manifold:
-            picture = mosaic(in_rows(generator.images(_manifold(generator, count))))
+            picture = mosaic(in_rows(generator.images(_manifold(generator, count))), mark)
         else:
             try:
-                picture = mosaic(in_rows(generator.images(layer.sample(count, random))))
+                picture = mosaic(in_rows(generator.images(layer.sample(count, random))), mark)
             except ValueError as reason:
                 raise SettingsError(f"Name images to reconstruct: {reason}.") from None
     with replacing(out) as file:

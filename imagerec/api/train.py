@@ -21,7 +21,8 @@ from imagerec.errors import SettingsError, some_of
 from imagerec.inference.gating import Gates, Recalls
 from imagerec.inference.predictor import load
 from imagerec.models.classifier import Classifier
-from imagerec.outputs.ownership import refuse_inside
+from imagerec.outputs.purposes import CLASSIFIER
+from imagerec.outputs.run_files import RunFiles
 from imagerec.report.metrics import Scores
 from imagerec.runtime.monitor import Monitor
 from imagerec.settings.declarations import PRETRAINED, read_value, whole
@@ -71,6 +72,7 @@ def train(
     min_accuracy: float | None = None,
     min_class_recall: Recalls | None = None,
     baseline: PathLike | Checkpoint | None = None,
+    overwrite: bool = False,
     threads: int | None = None,
     cache: bool = True,
     cache_dir: PathLike | None = None,
@@ -90,7 +92,8 @@ def train(
         given = recipe.gather(config, settings)
         gates = Gates(min_accuracy, min_class_recall, baseline)
         folds = folds if folds is None else read_value("folds", whole(2, 100), folds)
-        runner = Runner(out, gates.options + ["folds"] * bool(folds), team.ranks, monitor)
+        files = RunFiles(out, CLASSIFIER, overwrite, [data, unlabelled, labels, init, baseline])
+        runner = Runner(files, gates.options + ["folds"] * bool(folds), team.ranks, monitor)
         earlier = load(init) if init else None
         team.ranks.require_same(
             lambda: (given, os.fspath(out), resume, folds, gates.options, weights_of(earlier)),
@@ -98,8 +101,6 @@ def train(
         )
         source = open_source(data, labels, monitor.note)
         extra = Unlabelled(unlabelled, monitor.note).listing("train") if unlabelled else None
-        for folder in filter(None, (data, unlabelled)):
-            refuse_inside(folder, out, "--out")
         store = held.enter_context(open_cache(data, cache, cache_dir, cache_limit, monitor))
 
         given = held.enter_context(runner.opened(given, resume))

@@ -10,12 +10,13 @@ from imagerec.cli.console import say
 @click.command("export")
 @click.argument("out", metavar="FILE.onnx")
 @options.checkpoint
-def command(out: str, checkpoint: str) -> None:
+@options.overwrite
+def command(out: str, checkpoint: str, overwrite: bool) -> None:
     """Write the model as an ONNX graph from pixels to probabilities.
 
     \b
     Example:
       imagerec export model.onnx
     """
-    imagerec.export(out, checkpoint)
+    imagerec.export(out, checkpoint, overwrite=overwrite)
     say(f"Wrote {out}.")

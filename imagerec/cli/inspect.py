@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     "--data", metavar="DIR", help="Draw a convolution's strongest patches in DIR instead."
 )
 @click.option("--layer", metavar="NAME", help="That convolution.  [default: the last]")
+@options.overwrite
 @options.threads
 @options.as_json
 def command(
@@ -40,7 +41,9 @@ def command(
     if file and checkpoint != DEFAULT_CHECKPOINT:
         raise SettingsError("Name the checkpoint once.")
     if not filters and any(drawing.values()):
-        raise SettingsError("--data, --layer and --threads go with --filters FILE.png.")
+        raise SettingsError(
+            "--data, --layer, --overwrite and --threads go with --filters FILE.png."
+        )
     model = imagerec.load(file or checkpoint)
     if filters:
         imagerec.draw_filters(filters, model, **drawing)

@@ -21,6 +21,9 @@ labels = click.option(
 threads = click.option(
     "--threads", type=click.IntRange(1), metavar="N", help="Cores to use.  [default: all]"
 )
+overwrite = click.option(
+    "--overwrite", is_flag=True, help="Replace a file even if this command did not write it."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 cache_dir = click.option(
     "--cache-dir", metavar="DIR", help="The cache's folder.  [default: in the user's cache folder]"
@@ -34,6 +37,13 @@ config = click.option(
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
     return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def _switch_off(name: str, help: str) -> Callable[[Function], Function]:
+    """Declare `--no-NAME`. Click 8.3.0 to 8.3.2 read a flag with `flag_value=False` as given."""
+    return click.option(
+        f"--no-{name}", name, is_flag=True, callback=lambda _, __, given: not given, help=help
+    )
 
 
 def _read_recalls(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> object:
@@ -59,9 +69,7 @@ gates = _together(
     ),
 )
 caching = _together(
-    click.option(
-        "--no-cache", "cache", flag_value=False, default=True, help="Do without the cache."
-    ),
+    _switch_off("cache", "Do without the cache."),
     cache_dir,
     click.option(
         "--cache-limit",
@@ -78,14 +86,14 @@ running = _together(
 )
 report = _together(
     click.option("--report", metavar="FILE.html", help="Write a self-contained page."),
-    click.option(
-        "--no-images", "images", flag_value=False, default=True, help="Embed no images in the page."
-    ),
+    _switch_off("images", "Embed no images in the page."),
+    overwrite,
 )
 
 
 def out(default: str, help: str) -> Callable[[Function], Function]:
-    return click.option("--out", default=default, metavar="FILE", show_default=True, help=help)
+    file = click.option("--out", default=default, metavar="FILE", show_default=True, help=help)
+    return _together(file, overwrite)
 
 
 def refuse_together(**switches: bool) -> None:

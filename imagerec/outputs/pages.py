@@ -1,6 +1,7 @@
 """Writes the HTML pages, with thumbnails of the files that they name."""
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from imagerec.data.images.preprocessing import Preprocessing
 from imagerec.data.images.preview import preview
 from imagerec.errors import SettingsError
 from imagerec.outputs.ownership import output_path
+from imagerec.outputs.purposes import AUDIT_PAGE, EVALUATION_PAGE, Purpose
 from imagerec.report.audit import Audit
 from imagerec.report.evaluation import Evaluation
 from imagerec.runtime.backend import Array
@@ -21,14 +23,21 @@ from imagerec.runtime.monitor import Monitor
 THUMBNAIL_SIDE = 128
 
 
-def page_path(report: PathLike | None, images: bool, data: PathLike) -> Path | None:
+def page_path(
+    report: PathLike | None,
+    purpose: Purpose,
+    images: bool,
+    overwrite: bool,
+    data: PathLike,
+    classes: Collection[str] = (),
+) -> Path | None:
     """Check, before the work starts, that the page can be written."""
     if not report:
         if not images:
             raise SettingsError("--no-images goes with --report FILE.html.")
         return None
     require("report", "--report")
-    return output_path(report, ".html", "--report", data)
+    return output_path(report, purpose, "--report", overwrite, [data], classes)
 
 
 def write_evaluation_page(
@@ -36,7 +45,7 @@ def write_evaluation_page(
 ) -> None:
     from imagerec.report import figures
 
-    context = {"result": result, "model": model, "figures": figures}
+    context = {"result": result, "model": model, "figures": figures, "mark": EVALUATION_PAGE.mark}
     _write(
         path, "evaluation", result.root, model.preprocessing if images else None, monitor, context
     )
@@ -45,7 +54,7 @@ def write_evaluation_page(
 def write_audit_page(
     path: PathLike, audit: Audit, data: PathLike, rules: Preprocessing | None, monitor: Monitor
 ) -> None:
-    _write(path, "audit", data, rules, monitor, {"audit": audit})
+    _write(path, "audit", data, rules, monitor, {"audit": audit, "mark": AUDIT_PAGE.mark})
 
 
 def _write(

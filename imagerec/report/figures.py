@@ -72,7 +72,7 @@ def confusion_map(confusion: Array) -> bytes:
     return _encoded(figure, "svg")
 
 
-def heat_map(image: Array, heat: Array, title: str) -> bytes:
+def heat_map(image: Array, heat: Array, title: str, mark: str) -> bytes:
     height, width, _ = image.shape
     figure = Figure((9, 1.2 + min(8, 4 * height / width)), layout="constrained")
     plain, marked = figure.subplots(1, 2)
@@ -85,8 +85,8 @@ def heat_map(image: Array, heat: Array, title: str) -> bytes:
     scale.set_ticklabels(["against", "no effect", "for"])
     for axes in (plain, marked):
         axes.set_axis_off()
-    figure.suptitle(printable(title).encode(errors="replace").decode(), parse_math=False)
-    return _encoded(figure, "png")
+    figure.suptitle(printable(title), parse_math=False)
+    return _encoded(figure, "png", Software=mark)
 
 
 def _panels(count: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
@@ -97,7 +97,7 @@ def _panels(count: int, width: float, height: float) -> tuple[Figure, list[Axes]
     return figure, panels
 
 
-def _encoded(figure: Figure, format: str) -> bytes:
+def _encoded(figure: Figure, format: str, **metadata: str) -> bytes:
     with warnings.catch_warnings(action="ignore"):  # The font lacks some scripts' letters.
-        figure.savefig(encoded := io.BytesIO(), format=format, dpi=110)
+        figure.savefig(encoded := io.BytesIO(), format=format, dpi=110, metadata=metadata)
     return encoded.getvalue()

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, PngImagePlugin
 
 from imagerec.runtime.backend import Array
+from imagerec.runtime.files import PathLike
 
 CELL, GAP = 84, 4
 
@@ -28,13 +29,16 @@ def in_rows(pictures: Iterable[Picture], across: int | None = None) -> list[list
     return [listed[start : start + across] for start in range(0, len(listed), across)]
 
 
-def mosaic(rows: list[list[Array]]) -> bytes:
+def mosaic(rows: list[list[Array]], mark: str) -> bytes:
     """Return a PNG of (height, width, channels) pictures, each scaled to fill a cell."""
-    _sheet([[_tile(pixels) for pixels in row] for row in rows]).save(encoded := io.BytesIO(), "png")
+    sheet = _sheet([[_tile(pixels) for pixels in row] for row in rows])
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Software", mark)
+    sheet.save(encoded := io.BytesIO(), "png", pnginfo=text)
     return encoded.getvalue()
 
 
-def animation(frames: list[tuple[Array, Array | None]]) -> bytes:
+def animation(frames: list[tuple[Array, Array | None]], mark: str) -> bytes:
     """Return a GIF. A frame is pictures, and for each perhaps a box: top, left, bottom, right."""
     sheets = []
     for pictures, boxes in [*frames, (frames[-1][0], None)]:
@@ -45,8 +49,24 @@ def animation(frames: list[tuple[Array, Array | None]]) -> bytes:
         sheets.append(_sheet(in_rows(tiles)))
     milliseconds = [400] * len(frames) + [1500]
     encoded = io.BytesIO()
-    sheets[0].save(encoded, "gif", append_images=sheets[1:], duration=milliseconds, loop=0)
+    sheets[0].save(
+        encoded, "gif", append_images=sheets[1:], duration=milliseconds, loop=0, comment=mark
+    )
     return encoded.getvalue()
+
+
+def is_sheet(path: PathLike) -> bool:
+    """Does the file show several pictures in the white grid that `_sheet` draws?"""
+    pitch = CELL + GAP
+    try:
+        with Image.open(path, formats=["PNG", "GIF"]) as image:
+            if {side % pitch for side in image.size} != {GAP} or image.width < 2 * pitch:
+                return False
+            is_white = np.asarray(image.convert("L")) == 255
+    except Exception:  # Pillow's readers each have exceptions of their own.
+        return False
+    down, across = (np.arange(side) % pitch < GAP for side in is_white.shape)
+    return bool(is_white[down].all() and is_white[:, across].all() and not is_white.all())
 
 
 def _tile(pixels: Array) -> Image.Image:

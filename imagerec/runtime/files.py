@@ -1,5 +1,6 @@
 """Files that are whole or absent, and locks that die with their process."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -23,12 +24,36 @@ def replacing(path: PathLike, temporary: Path | None = None) -> Iterator[IO[byte
             yield file
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(path)
-    except OSError as error:
-        raise ImagerecError(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
+    except BaseException as error:
         with suppress(OSError):
             temporary.unlink()
+        if isinstance(error, OSError):
+            raise ImagerecError(f"Cannot write {path}: {error.strerror}.") from None
+        raise
+    try:
+        temporary.replace(path)
+    except OSError as error:  # As on Windows, while another program has the file open.
+        raise ImagerecError(
+            f"Cannot replace {path}: {error.strerror}. Its new contents are kept in"
+            f" {_keep_beside(path, temporary)}. Rename that file once {path.name} is free."
+        ) from None
+
+
+def _keep_beside(path: Path, temporary: Path) -> Path:
+    """Give a finished file a visible name that is free, such as `model.new.1.npz`."""
+    names = (path.with_stem(f"{path.stem}.new.{number}") for number in itertools.count(1))
+    try:
+        return temporary.rename(next(name for name in names if not os.path.lexists(name)))
+    except OSError:
+        return temporary
+
+
+def start_of(path: PathLike, size: int = 1024) -> bytes:
+    """Return a file's first bytes, or none if it is not a readable, regular file."""
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return file.read(size)
+    return b""
 
 
 def write_text(path: PathLike, text: str) -> None:

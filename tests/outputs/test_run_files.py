@@ -50,8 +50,56 @@ def test_a_private_model_stays_private(project):
 
 def test_a_spent_time_budget_or_a_foreign_out_replaces_nothing(project):
     Path("notes.txt").write_text("mine")
-    with pytest.raises(ImagerecError, match="no checkpoint"):
+    with pytest.raises(ImagerecError, match="no classifier that imagerec wrote"):
         imagerec.train("data", "notes.txt")
     with pytest.raises(ImagerecError, match="leaves nothing of --time"):
         imagerec.train("data", time=1e-3)
     assert not Path("model.prev.npz").exists()
+
+
+def test_a_run_loses_none_of_its_inputs(project, run):
+    good = weights()
+    run("train", "data", "--epochs", 1, "--seed", 1)
+    bad = weights()
+    run("train", "data", "--epochs", 1, "--init", "model.prev.npz")
+    assert (weights("model.prev.npz") == good).all()
+    assert (weights("model.prev.1.npz") == bad).all()
+    os.rename("model.prev.1.npz", "model.rejected.npz")
+    files = RunFiles("model.npz", inputs=["./model.rejected.npz", None])
+    assert files.reject(imagerec.load("model.npz")).name == "model.rejected.1.npz"
+    last = weights()
+    run("train", "data", "--epochs", 1, "--init", "model.npz")
+    assert (weights("model.prev.npz") == last).all()
+
+
+@pytest.mark.parametrize("role", ["prev", "rejected", "resume"])
+def test_a_sibling_that_is_the_users_stops_the_run(project, role):
+    Path(f"model.{role}.npz").write_text("mine")
+    with pytest.raises(ImagerecError, match=rf"model\.{role}\.npz exists"):
+        imagerec.train("data", epochs=10**9)
+
+
+@pytest.mark.parametrize("lost", [slice(100, None), slice(5000, None), slice(0, 600)])
+def test_a_damaged_model_is_replaced_and_the_backup_stays(project, lost):
+    good = Path("model.npz").read_bytes()
+    Path("model.prev.npz").write_bytes(good)
+    del (damaged := bytearray(good))[lost]
+    Path("model.npz").write_bytes(damaged)
+    imagerec.train("data", epochs=1)
+    assert imagerec.load("model.npz").settings["epochs"] == 1
+    assert Path("model.prev.npz").read_bytes() == good
+
+
+def test_a_failed_last_rename_keeps_the_finished_model(project, monkeypatch):
+    def replace(source, target, replace=os.replace):
+        if Path(target).name == "model.npz":
+            raise PermissionError(13, "Access is denied")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", replace)
+    before = weights()
+    with pytest.raises(ImagerecError, match=r"kept in model\.new\.1\.npz"):
+        imagerec.train("data", epochs=1)
+    assert (weights() == before).all()
+    assert imagerec.load("model.new.1.npz").settings["epochs"] == 1
+    assert sorted(path.name for path in Path().glob("*model*")) == ["model.new.1.npz", "model.npz"]
