@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from imagerec.cli import options
+from imagerec.cli.console import emit
 from imagerec.data.cache import Cache, default_folder
 from imagerec.report.text import printable
 
@@ -23,7 +24,7 @@ def command() -> None:
 @options.cache_dir
 def info(cache_dir: str | None) -> None:
     """Print the cache's folder and size."""
-    print(_summary(_open(cache_dir)))
+    emit(_summary(_open(cache_dir)))
 
 
 @command.command()
@@ -32,7 +33,7 @@ def clear(cache_dir: str | None) -> None:
     """Delete every entry that no run is using."""
     cache = _open(cache_dir)
     cache.evict(0)
-    print(_summary(cache))
+    emit(_summary(cache))
 
 
 def _open(folder: str | None) -> Cache:

@@ -7,7 +7,7 @@ import click
 
 import imagerec
 from imagerec.cli import options
-from imagerec.cli.console import Console
+from imagerec.cli.console import Console, emit
 from imagerec.cli.settings import setting_flags
 from imagerec.errors import counted, some_of
 from imagerec.report.text import printable, table
@@ -38,7 +38,7 @@ def command(as_json: bool, **arguments: Any) -> None:
     """
     with Console() as console:
         audit = imagerec.check(monitor=console, **arguments)
-    print(json.dumps(_as_object(audit)) if as_json else _as_text(audit))
+    emit(json.dumps(_as_object(audit)) if as_json else _as_text(audit))
 
 
 def _as_object(audit: "Audit") -> dict[str, object]:

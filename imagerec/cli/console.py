@@ -1,34 +1,48 @@
-"""Standard error: messages, progress bars and epoch lines."""
+"""Standard output and error: results, messages, progress bars and epoch lines."""
 
+import errno
 import os
 import sys
 import time
 from typing import Any, Self, TextIO
 
-from imagerec.report.text import printable
+from imagerec.errors import ImagerecError, printable
 from imagerec.runtime.monitor import Monitor
 
 FAILED, WRONG_USAGE, GATE_MISSED, INTERRUPTED = 1, 2, 3, 130
 QUIET_SECONDS = 0.5  # Work that is shorter shows no bar, and epochs that are shorter share a line.
 
 
-def say(message: str, lines: bool = False) -> None:
-    """Print to standard error. Only with `lines` do the message's line breaks stay such."""
-    parts = message.split("\n") if lines else [message]
-    emit("\n".join(map(printable, parts)), sys.stderr)
+def say(*lines: str) -> None:
+    """Print to standard error. A line break within one of the lines is spelled out."""
+    emit("\n".join(map(printable, lines)), sys.stderr)
 
 
-def emit(text: str, stream: TextIO | None = None) -> None:
-    """Print a result. A reader that has gone, such as `head`, changes neither job nor status."""
+def emit(text: str, stream: TextIO | None = None, end: str = "\n", flush: bool = True) -> bool:
+    """Print a result. If the reader, such as `head`, has just gone, return False.
+
+    The stream then discards all further output, so the job and its status need not change.
+    """
     stream = stream or sys.stdout
     try:
-        print(text, file=stream, flush=True)
-    except BrokenPipeError:
-        discard(stream)
+        print(text, end=end, file=stream, flush=flush)
+    except OSError as error:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        # Windows reports a closed pipe as an invalid argument.
+        if error.errno not in (errno.EPIPE, errno.EINVAL):
+            raise ImagerecError(f"Cannot write to {stream.name}: {error.strerror}.") from None
+        return False
+    return True
 
 
-def discard(stream: TextIO) -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+def open_closed_streams() -> None:
+    """After `>&-`, Python has no such stream, and the next file opened would take its number."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            nowhere = open(os.devnull, mode, errors="replace")  # noqa: SIM115
+            os.set_inheritable(nowhere.fileno(), True)
+            setattr(sys, name, nowhere)
 
 
 class Console(Monitor):

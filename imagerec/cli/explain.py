@@ -6,7 +6,7 @@ import click
 
 import imagerec
 from imagerec.cli import options
-from imagerec.cli.console import say
+from imagerec.cli.console import emit, say
 from imagerec.report.text import printable
 
 
@@ -24,5 +24,5 @@ def command(**arguments: Any) -> None:
       imagerec explain img.png --out why.png
     """
     label, probability, _ = imagerec.explain(**arguments)
-    print(printable(arguments["image"]), printable(label), f"{probability:.4f}", sep="\t")
+    emit(f"{printable(arguments['image'])}\t{printable(label)}\t{probability:.4f}")
     say(f"Wrote {arguments['out']}.")

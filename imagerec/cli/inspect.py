@@ -9,7 +9,7 @@ import click
 import imagerec
 from imagerec.api import DEFAULT_CHECKPOINT
 from imagerec.cli import options
-from imagerec.cli.console import say
+from imagerec.cli.console import emit, say
 from imagerec.errors import SettingsError
 from imagerec.report.text import printable, table
 
@@ -50,7 +50,7 @@ def command(
         say(f"Wrote {filters}.")
     summary = imagerec.inspect(model)
     layers = {"layers": [layer._asdict() for layer in summary.layers]}
-    print(json.dumps(summary._asdict() | layers) if as_json else _as_text(summary))
+    emit(json.dumps(summary._asdict() | layers) if as_json else _as_text(summary))
 
 
 def _as_text(summary: "Summary") -> str:

@@ -11,8 +11,8 @@ from typing import Any
 import click
 
 import imagerec
-from imagerec.cli.console import FAILED, INTERRUPTED, WRONG_USAGE, discard, say
-from imagerec.errors import ImagerecError, SettingsError
+from imagerec.cli.console import FAILED, INTERRUPTED, WRONG_USAGE, emit, open_closed_streams, say
+from imagerec.errors import ImagerecError, SettingsError, printable
 
 COMMANDS = (
     "train",
@@ -40,14 +40,12 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            try:
-                with ExitStack() as ctx.obj:  # What a command enters here sees it fail.
-                    return super().invoke(ctx)
-            finally:
-                sys.stdout.flush()
-        except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
-            discard(sys.stdout)
-            ctx.exit(0)
+            with ExitStack() as ctx.obj:  # What a command enters here sees it fail.
+                ctx.obj.callback(emit, "", end="")  # Flushes the last results.
+                return super().invoke(ctx)
+        except click.UsageError as error:  # Click quotes some arguments just as they came.
+            error.message = printable(error.message)  # type: ignore[misc]
+            raise
         except KeyboardInterrupt:
             say("Interrupted.")
             ctx.exit(INTERRUPTED)
@@ -55,7 +53,7 @@ class Commands(click.Group):
             say("Error: out of memory. Try a smaller --size, --batch-size or network.")
             ctx.exit(FAILED)
         except (ImagerecError, OSError) as error:
-            say(f"Error: {error}", lines=True)
+            say(*f"Error: {error}".split("\n"))
             ctx.exit(WRONG_USAGE if isinstance(error, SettingsError) else FAILED)
 
 
@@ -77,8 +75,8 @@ def main() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     gc.set_threshold(100_000)  # Imports and listings make many objects, and no garbage.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Any name can be printed, and one that is not valid text goes out as the bytes it came in as.
-    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
+    open_closed_streams()
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         cli(prog_name="imagerec")
     finally:

@@ -49,7 +49,8 @@ def command(context: click.Context, /, as_json: bool, **arguments: Any) -> None:
     for sentence in result.missed_gates:
         say(f"Gate missed: {sentence} {arguments['out']} is left as it was.")
     if result.better_model:
-        say(_advice(result.better_model, arguments), lines=True)
+        say("These look like photos, on which this should do much better:")
+        say("  " + _better_command(result.better_model, arguments))
     context.exit(GATE_MISSED if result.missed_gates else 0)
 
 
@@ -96,7 +97,7 @@ def _as_text(result: "TrainResult") -> str:
     return "\n".join([*lines, f"Saved {printable(str(result.checkpoint))}"])
 
 
-def _advice(model: str, arguments: dict[str, Any]) -> str:
+def _better_command(model: str, arguments: dict[str, Any]) -> str:
     words = ["imagerec", "train", arguments["data"], "--model", model]
     for name in ("labels", "group", "out"):
         if arguments[name] not in (None, DEFAULT_CHECKPOINT):
@@ -104,4 +105,4 @@ def _advice(model: str, arguments: dict[str, Any]) -> str:
     line = command_line(words)
     if model in PRETRAINED and not extras.is_installed("pretrained"):
         line = f"{extras.install_command('pretrained')} && {line}"
-    return f"These look like photos, on which this should do much better:\n  {line}"
+    return line
