@@ -1,10 +1,8 @@
 """`predict`: a label for each image."""
 
-import os
 from collections.abc import Iterable, Iterator
 from functools import partial
-from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,9 +10,11 @@ from imagerec.api import DEFAULT_CHECKPOINT, PathLike
 from imagerec.checkpoint.format import Checkpoint
 from imagerec.errors import SettingsError
 from imagerec.inference.predictor import apply, as_list, expand, load, log_probabilities
-from imagerec.outputs.ownership import refuse_inside
 from imagerec.runtime.backend import Array
 from imagerec.runtime.monitor import Monitor
+
+if TYPE_CHECKING:
+    from imagerec.outputs.sorting import Sorter
 
 SORTING_CONFIDENCE = 0.7
 
@@ -40,7 +40,7 @@ def predict(
     *,
     top_k: int = 1,
     min_confidence: float | None = None,
-    sort_into: PathLike | None = None,
+    sort_into: "PathLike | Sorter | None" = None,
     link: bool = False,
     threads: int | None = None,
     monitor: Monitor | None = None,
@@ -48,6 +48,7 @@ def predict(
     """Yield a prediction for each file, and for each image under each folder, in order.
 
     With `sort_into`, each image is copied or linked there by class as its prediction is yielded.
+    A `Sorter` in place of a folder carries one run of sorting through many calls.
     """
     if top_k < 1:
         raise SettingsError(f"--top-k must be at least 1, not {top_k}.")
@@ -65,13 +66,13 @@ def predict(
         return predictions
     from imagerec.outputs.sorting import Sorter
 
-    for folder in filter(os.path.isdir, listed):
-        refuse_inside(folder, sort_into, "--sort-into")
-    sorter = Sorter(Path(sort_into), model.classifier.classes, link)
+    classes = model.classifier.classes
+    sorter = sort_into if isinstance(sort_into, Sorter) else Sorter(sort_into, classes, link)
+    sorter.refuse_within(listed)
 
     def filed(prediction: Prediction) -> Prediction:
         if not prediction.error:
-            sorter.file(prediction.path, prediction.label)
+            sorter.place(prediction.path, [] if prediction.label is None else [prediction.label])
         return prediction
 
     return map(filed, predictions)

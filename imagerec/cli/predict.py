@@ -1,6 +1,5 @@
 """`imagerec predict`."""
 
-import csv
 import json
 import os
 import sys
@@ -12,8 +11,8 @@ import click
 
 import imagerec
 from imagerec.cli import options
-from imagerec.cli.console import FAILED, Console
-from imagerec.report.text import csv_cell, printable
+from imagerec.cli.console import FAILED, Console, emit, say
+from imagerec.report.text import csv_cell, csv_line, printable
 
 if TYPE_CHECKING:
     from imagerec.api.predict import Prediction
@@ -58,17 +57,35 @@ def command(
     """
     options.refuse_together(json=as_json, csv=as_csv)
     model = imagerec.load(checkpoint)
-    guesses = min(arguments["top_k"], len(model.classifier.classes))
-    show = _print_json if as_json else _csv_printer(guesses) if as_csv else _print_text
+    classes, sorter = model.classifier.classes, None
+    if arguments["sort_into"]:
+        from imagerec.outputs.sorting import Sorter
+
+        sorter = arguments["sort_into"] = Sorter(arguments["sort_into"], classes, arguments["link"])
+        sorter.refuse_within(paths)
+    if as_csv:
+        emit(_csv_header(min(arguments["top_k"], len(classes))), flush=False)
+    as_line = _as_json if as_json else _as_csv if as_csv else _as_text
     failed = False
-    with Console(bars=not sys.stdout.isatty()) as console:  # A bar would garble the results.
+
+    def answers(console: Console) -> Iterator[bool]:
+        """Print each answer, and yield whether standard output took it."""
+        nonlocal failed
         for run in _runs(paths):
             for prediction in imagerec.predict(run, model, monitor=console, **arguments):
                 if prediction.error:
                     failed = True
                     console.unreadable(prediction.path, prediction.error)
-                show(prediction)
-            sys.stdout.flush()
+                if as_json or not prediction.error:
+                    yield emit(as_line(prediction), flush=False)
+            yield emit("", end="")
+
+    with Console(bars=not sys.stdout.isatty()) as console:  # A bar would garble the results.
+        for is_read in answers(console):
+            if not (is_read or sorter):  # Sorting goes on without a reader.
+                break
+    if sorter:
+        say(sorter.summary())
     context.exit(FAILED if failed else 0)
 
 
@@ -95,24 +112,20 @@ def _cells(prediction: "Prediction", as_cell: Callable[[str], str]) -> list[str]
     return cells
 
 
-def _print_text(prediction: "Prediction") -> None:
-    if not prediction.error:
-        print("\t".join(_cells(prediction, printable)))
+def _as_text(prediction: "Prediction") -> str:
+    return "\t".join(_cells(prediction, printable))
 
 
-def _print_json(prediction: "Prediction") -> None:
+def _as_json(prediction: "Prediction") -> str:
     path, label, probability, top, error = prediction
     answer = {"label": label, "probability": probability, "top": [one._asdict() for one in top]}
-    print(json.dumps({"path": path} | ({"error": error} if error else answer)))
+    return json.dumps({"path": path} | ({"error": error} if error else answer))
 
 
-def _csv_printer(guesses: int) -> Callable[["Prediction"], None]:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
+def _as_csv(prediction: "Prediction") -> str:
+    return csv_line(_cells(prediction, csv_cell))
+
+
+def _csv_header(guesses: int) -> str:
     runners_up = (f"{name}_{n}" for n in range(2, guesses + 1) for name in ("label", "probability"))
-    writer.writerow(["path", "label", "probability", *runners_up])
-
-    def print_row(prediction: "Prediction") -> None:
-        if not prediction.error:
-            writer.writerow(_cells(prediction, csv_cell))
-
-    return print_row
+    return csv_line(["path", "label", "probability", *runners_up])

@@ -1,8 +1,10 @@
 """Users' names as inert text, and scores as aligned tables."""
 
+import csv
 import re
 import unicodedata
 from collections.abc import Sequence
+from types import SimpleNamespace
 
 from imagerec.errors import printable as printable
 
@@ -12,6 +14,11 @@ def csv_cell(text: str) -> str:
     text = printable(text)
     is_formula = text.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{text}" if is_formula and not re.fullmatch(r"[+-][\d.]+", text) else text
+
+
+def csv_line(cells: Sequence[str]) -> str:
+    # `writerow` returns what `write` returns, which here is the line itself.
+    return str(csv.writer(SimpleNamespace(write=str), lineterminator="").writerow(cells))
 
 
 def span(ends: tuple[float, float]) -> str:
