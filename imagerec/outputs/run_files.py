@@ -62,18 +62,15 @@ class RunFiles:
             write(file)
 
     def publish(self, checkpoint: Checkpoint) -> Path:
-        """Replace the model, keeping the old one as `previous`.
-
-        The backup takes its name last, so a failure leaves the earlier backup as it was.
-        """
-        with ExitStack() as pending, self._replacing(self.path) as file:
+        """Replace the model, keeping the old one as `previous`."""
+        with self._replacing(self.path) as file:
             checkpoint.write(file)
-            file.flush()
-            if _is_whole_model(self.path):
-                backup = pending.enter_context(self._replacing(self.previous))
-                with open(self.path, "rb") as old:
-                    shutil.copyfileobj(old, backup)
-                backup.flush()
+            file.flush()  # A full disk shows now, before the earlier backup is replaced.
+            try:
+                self._back_up()
+            except ImagerecError as error:
+                self.write(kept := self._numbered("new"), checkpoint.write)
+                raise ImagerecError(*error.args, f"The finished model is kept in {kept}.") from None
         self.unfinished.unlink(missing_ok=True)
         return self.path
 
@@ -85,6 +82,11 @@ class RunFiles:
 
     def set_unfinished_aside(self) -> Path:
         return self.unfinished.rename(self._numbered("resume"))
+
+    def _back_up(self) -> None:
+        if _is_whole_model(self.path):
+            with self._replacing(self.previous) as copy, open(self.path, "rb") as old:
+                shutil.copyfileobj(old, copy)
 
     @contextmanager
     def _replacing(self, path: Path) -> Iterator[IO[bytes]]:

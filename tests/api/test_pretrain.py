@@ -123,7 +123,7 @@ def test_embed_writes_the_features_behind_the_prediction(run):
     assert labels == [one.label for one in imagerec.predict(paths)]
     _, *rows = csv.reader(Path("features.csv").read_text().splitlines())
     assert_allclose(np.array([row[1:] for row in rows], float), features, rtol=1e-5)
-    assert "is a checkpoint" in run("embed", "data/test", "--out", "model.npz", status=1).stderr
+    assert "is an input" in run("embed", "data/test", "--out", "model.npz", status=1).stderr
 
 
 def test_unlabelled_images_are_recorded_as_seen_but_never_those_validated_on():

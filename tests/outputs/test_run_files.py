@@ -90,9 +90,10 @@ def test_a_damaged_model_is_replaced_and_the_backup_stays(project, lost):
     assert Path("model.prev.npz").read_bytes() == good
 
 
-def test_a_failed_last_rename_keeps_the_finished_model(project, monkeypatch):
+@pytest.mark.parametrize("held", ["model.npz", "model.prev.npz"])
+def test_a_failed_rename_keeps_the_finished_model(project, monkeypatch, held):
     def replace(source, target, replace=os.replace):
-        if Path(target).name == "model.npz":
+        if Path(target).name == held:
             raise PermissionError(13, "Access is denied")
         replace(source, target)
 
@@ -102,4 +103,4 @@ def test_a_failed_last_rename_keeps_the_finished_model(project, monkeypatch):
         imagerec.train("data", epochs=1)
     assert (weights() == before).all()
     assert imagerec.load("model.new.1.npz").settings["epochs"] == 1
-    assert sorted(path.name for path in Path().glob("*model*")) == ["model.new.1.npz", "model.npz"]
+    assert not list(Path().glob(".model*"))

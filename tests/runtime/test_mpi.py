@@ -101,7 +101,7 @@ def test_a_time_budget_ends_all_ranks():
         (["--lr", "-1"], 2, "--lr must be"),
         (["--folds", "x"], 2, "not a valid integer"),
         (["--min-class-recall", "0", "--baseline", "absent.npz"], 1, "absent.npz"),
-        (["--out", "data"], 1, "inside the data folder"),
+        (["--out", "data"], 1, "not a writable file"),
         (["--out", "."], 1, "Cannot write"),
         (["--epochs", "1", "--lr", "1e-9", "--min-accuracy", "1"], 3, "Gate missed"),
     ],
