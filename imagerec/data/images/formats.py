@@ -19,6 +19,16 @@ _SIGNATURES = re.compile(
 )
 SIGNATURE_BYTES = 512
 
+# What people pass in place of an image. The archives are zip, gzip, bzip2, xz, zstd, 7z, rar, tar.
+_OTHER_FILES = {
+    rb".{128}DICM": "a DICOM file; convert it to PNG or TIFF first",
+    rb"PK\x03\x04|\x1f\x8b\x08|BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!|.{257}ustar": (
+        "an archive, not an image; unpack it, and pass the folder"
+    ),
+    rb"version https://git-lfs": "a Git LFS pointer, not the image; run 'git lfs pull'",
+    rb"(?i).*<(!doctype html|html|head|body)\b": "a web page, not an image; download it again",
+}
+
 # A file with one of these names is meant as an image, so failing to read it is worth a report.
 _IMAGE_SUFFIXES = {
     *("png", "apng", "jpg", "jpeg", "jpe", "jfif", "mpo", "gif", "bmp", "tif", "tiff", "webp"),
@@ -37,10 +47,9 @@ def format_of(start: bytes) -> str:
         return str(match.lastgroup)
     if not start:
         raise Unreadable("the file is empty")
-    if start.startswith(b"version https://git-lfs"):
-        raise Unreadable("a Git LFS pointer, not the image; run 'git lfs pull'")
-    if re.search(rb"(?i)<(!doctype html|html|head|body)\b", start[:SIGNATURE_BYTES]):
-        raise Unreadable("a web page, not an image; download it again")
+    for signature, cause in _OTHER_FILES.items():
+        if re.match(signature, start[:SIGNATURE_BYTES], re.DOTALL):
+            raise Unreadable(cause)
     raise Unreadable(f"not an image in a known format ({', '.join(_SIGNATURES.groupindex)})")
 
 
