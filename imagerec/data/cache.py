@@ -22,7 +22,7 @@ from imagerec.runtime.files import hold_lock
 from imagerec.runtime.limits import CACHE_GB
 
 IN_MEMORY_BYTES = 1 << 28  # An uncached table above this size goes to a temporary file.
-_VERSION = 1  # Raise it when a decoder or a layer starts to give other values.
+_VERSION = 2  # Raise it when a decoder or a layer starts to give other values.
 _CHECKSUM_BYTES = 8
 _OUR_FILES = re.compile(r"[0-9a-f]{32}\.(rows|\w+\.(pin|part))")
 

@@ -1,15 +1,16 @@
 """One image, in a file or in memory, to one picture that does not depend on how it was saved."""
 
 import os
+import stat
 import threading
-from typing import IO, NamedTuple, TypeAlias
+from typing import IO, TypeAlias
 
 import numpy as np
 from PIL import Image
-from xxhash import xxh3_64_intdigest
 
 from imagerec.data.images import pillow, readers
 from imagerec.data.images.formats import Unreadable, format_of
+from imagerec.data.images.picture import Picture, canonical
 from imagerec.runtime.backend import Array
 
 # An array is (height, width, channels), and bytes are those of an image file.
@@ -17,31 +18,28 @@ ImageInput: TypeAlias = (
     str | os.PathLike[str] | Image.Image | Array | bytes | bytearray | memoryview | IO[bytes]
 )
 
+WRITER_SECONDS = 2.0  # How long a named pipe may stay without a writer.
+
 _callers_objects = threading.Lock()  # Threads may pass the same open file or lazy PIL image.
 _FIRST_READ = 1 << 16
-_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-
-
-class Picture(NamedTuple):
-    pixels: Array  # (height, width, 1 or 3), upright, at the file's depth.
-    opacity: Array | None  # (height, width, 1), from 0 to 1; None if all is opaque.
-    hash: int  # Of the content, whatever the file's name, metadata or the size asked for.
-    size: tuple[int, int]  # The width and height before any reduction.
+# Without O_NONBLOCK, opening a named pipe would wait for a writer for ever.
+_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 def decode(image: ImageInput, least_side: int) -> Picture:
     """Read a picture, which may be reduced as long as both sides keep `least_side` pixels."""
-    if isinstance(image, str | os.PathLike):
-        return _decode_bytes(*_read_file(image), least_side)
+    if isinstance(image, (str, os.PathLike)):
+        format, data = _read_file(image)
+        return _decode_bytes(format, data, least_side)
     if isinstance(image, np.ndarray):
-        return _canonical(_as_stored(image), None)
+        return canonical(_as_stored(image))
     try:
         content = _content(image)
     except (OSError, ValueError) as error:
         raise Unreadable(f"a closed or damaged image ({error})") from None
     if isinstance(content, bytes):
         return _decode_bytes(format_of(content), content, least_side)
-    return _canonical(content, None)
+    return canonical(content)
 
 
 def _content(image: Image.Image | bytes | bytearray | memoryview | IO[bytes]) -> bytes | Array:
@@ -61,6 +59,8 @@ def _as_stored(array: Array) -> Array:
     """Give an array the type that a file would hold its values in."""
     if array.ndim == 2:
         array = array[:, :, None]
+    if array.shape[2] in (2, 4):
+        array = array.copy()  # What lies under transparency is about to be erased.
     if array.dtype == np.uint8:
         return array
     if array.dtype == np.int64 and array.size and array.min() >= 0 and array.max() < 1 << 16:
@@ -96,7 +96,7 @@ def _decode_bytes(format: str, data: bytes, least_side: int) -> Picture:
         raise
     except Exception as error:  # Each library has exceptions of its own for damaged files.
         raise Unreadable(f"a truncated or damaged {format} ({str(error).strip()})") from None
-    return _canonical(pixels, original)
+    return canonical(pixels, original)
 
 
 def _read_file(path: str | os.PathLike[str]) -> tuple[str, bytes]:
@@ -104,11 +104,8 @@ def _read_file(path: str | os.PathLike[str]) -> tuple[str, bytes]:
     try:
         descriptor = os.open(path, _READ_ONLY)
         try:
-            data = os.read(descriptor, _FIRST_READ)
-            format = format_of(data)  # Before the rest is read: it may be a long video.
-            if len(data) == _FIRST_READ:
-                with open(descriptor, "rb", closefd=False) as rest:
-                    data += rest.read()
+            data = _read_short_file(descriptor)
+            return (format_of(data), data) if data else _read_stream(descriptor)
         finally:
             os.close(descriptor)
     except IsADirectoryError:
@@ -117,36 +114,29 @@ def _read_file(path: str | os.PathLike[str]) -> tuple[str, bytes]:
         raise Unreadable(str(error.strerror).lower()) from None
     except ValueError:
         raise Unreadable("not a valid path") from None
-    return format, data
 
 
-def _canonical(pixels: Array, original: readers.Original | None) -> Picture:
-    """Drop what holds nothing: full opacity, equal channels, and 16 bits that repeat 8."""
-    if pixels.dtype != np.uint8:
-        if pixels.dtype.kind not in "uif" or not np.isfinite(pixels).all():
-            raise Unreadable("some pixels are not finite real numbers")
-        if pixels.dtype == np.uint16 and not (pixels % 257).any():
-            pixels = pixels.astype(np.uint8)
-    if not pixels.size:
-        raise Unreadable("the image has no pixels")
+def _read_short_file(descriptor: int) -> bytes | None:
+    """Take one system call. `pread` refuses a pipe, and leaves a long file at its start."""
+    try:
+        data = os.pread(descriptor, _FIRST_READ, 0)
+    except (OSError, AttributeError):  # Windows has no `pread`.
+        return None
+    return data if len(data) < _FIRST_READ else None
 
-    opacity = None
-    if pixels.shape[2] in (2, 4):
-        pixels, alpha = pixels[..., :-1], pixels[..., -1:]
-        opaque = 1 if alpha.dtype.kind == "f" else np.iinfo(alpha.dtype).max
-        if alpha.min() < opaque:
-            opacity = np.minimum(alpha / np.float32(opaque), 1, dtype=np.float32)
-            pixels = pixels * (alpha > 0)  # Editors leave anything under full transparency.
 
-    height, width, channels = pixels.shape
-    if channels == 3:
-        red, green, blue = pixels[height // 2, width // 2].tolist()  # Settles most at once.
-        if red == green == blue and (pixels[..., :1] == pixels).all():
-            pixels = pixels[..., :1]
-    pixels = np.ascontiguousarray(pixels)
-    if original:
-        return Picture(pixels, None, xxh3_64_intdigest(original.eighth.tobytes()), original.size)
-    digest = xxh3_64_intdigest(pixels.data, width)
-    if opacity is not None:
-        digest = xxh3_64_intdigest(opacity.tobytes(), digest)
-    return Picture(pixels, opacity, digest, (width, height))
+def _read_stream(descriptor: int) -> tuple[str, bytes]:
+    """Read a long file or a pipe, however slowly its writer fills it."""
+    is_pipe = stat.S_ISFIFO(os.fstat(descriptor).st_mode)
+    if os.name == "posix":
+        if is_pipe:
+            import select
+
+            select.select([descriptor], [], [], WRITER_SECONDS)
+        os.set_blocking(descriptor, True)
+    with open(descriptor, "rb", closefd=False) as file:
+        start = file.read(_FIRST_READ)
+        if is_pipe and not start:
+            raise Unreadable("a pipe that nothing wrote to")
+        format = format_of(start)  # Before the rest is read: it may be a long video.
+        return format, start + file.read()

@@ -6,11 +6,12 @@ from imagerec.runtime.limits import MAX_PIXELS
 
 ORIENTATION_TAG = 274
 SIDEWAYS = (5, 6, 7, 8)
+OVER_THE_LIMIT = f"over the limit of {MAX_PIXELS:,} pixels; shrink it"
 
 
 def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
-        raise Unreadable(f"{width}×{height} pixels is over the limit of {MAX_PIXELS:,}; shrink it")
+        raise Unreadable(f"{width}×{height} is {OVER_THE_LIMIT}")
 
 
 def upright(pixels: Array, orientation: object) -> Array:

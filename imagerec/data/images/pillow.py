@@ -5,7 +5,8 @@ import re
 import struct
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import wraps
 from importlib import import_module
 from typing import Any, ParamSpec, TypeVar
@@ -13,7 +14,8 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 from PIL import Image
 
-from imagerec.data.images.geometry import ORIENTATION_TAG, check_size, upright
+from imagerec.data.images.formats import Unreadable
+from imagerec.data.images.geometry import ORIENTATION_TAG, OVER_THE_LIMIT, check_size, upright
 from imagerec.runtime.backend import Array
 from imagerec.runtime.limits import MAX_PIXELS
 
@@ -36,12 +38,8 @@ _IGNORE_PILLOW = ("ignore", None, Warning, re.compile(r"PIL\."), 0)
 _limit_lock = threading.RLock()
 
 
-def on_our_terms(read: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Run without Pillow's warnings about metadata, and under our pixel limit in place of its own.
-
-    Both are settings of the whole process. Each call adds and removes a filter of its own, since
-    `catch_warnings` is not thread-safe, and the limit is lifted only for an image that exceeds it.
-    """
+def _quietly(read: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Hide Pillow's warnings about metadata. `catch_warnings` would not be thread-safe."""
 
     @wraps(read)
     def wrapper(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
@@ -49,31 +47,47 @@ def on_our_terms(read: Callable[Arguments, Result]) -> Callable[Arguments, Resul
         filters.insert(0, _IGNORE_PILLOW)
         try:
             return read(*arguments, **options)
-        except Image.DecompressionBombError:
-            with _limit_lock:
-                theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
-                try:
-                    return read(*arguments, **options)
-                finally:
-                    Image.MAX_IMAGE_PIXELS = theirs
         finally:
-            if _IGNORE_PILLOW in filters:
+            with suppress(ValueError):  # Another thread has reset the filters.
                 filters.remove(_IGNORE_PILLOW)
 
     return wrapper
 
 
-@on_our_terms
+@contextmanager
+def _our_pixel_limit() -> Iterator[None]:
+    """Pillow's limit is a setting of the whole process, so lift it only for a large image."""
+    with _limit_lock:
+        theirs = Image.MAX_IMAGE_PIXELS
+        Image.MAX_IMAGE_PIXELS = 2 * MAX_PIXELS  # The AVIF plugin allows half of it.
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs
+
+
+@_quietly
 def open_image(format: str, data: bytes) -> Any:
     module, _, name = _CLASSES[format].rpartition(".")
-    image = getattr(import_module(module), name)(io.BytesIO(data))
+    image_class = getattr(import_module(module), name)
+    try:
+        image = image_class(io.BytesIO(data))
+    except Image.DecompressionBombError:
+        try:
+            with _our_pixel_limit():
+                image = image_class(io.BytesIO(data))
+        except Image.DecompressionBombError:
+            raise Unreadable(f"the image is {OVER_THE_LIMIT}") from None
     check_size(*image.size)
     return image
 
 
-def read(format: str, data: bytes) -> Array:
-    """Read the first frame."""
-    return pixels_of(open_image(format, data))
+@_quietly
+def read(format: str, data: bytes, page: int = 0) -> Array:
+    image = open_image(format, data)
+    if page:
+        image.seek(page)
+    return pixels_of(image)
 
 
 def file_behind(image: Any) -> Any:
@@ -85,7 +99,7 @@ def file_behind(image: Any) -> Any:
     return None if is_one_of_several or is_drafted else image.fp
 
 
-@on_our_terms
+@_quietly
 def orientation_of(image: Image.Image) -> object:
     try:
         return image.getexif().get(ORIENTATION_TAG, 1)
@@ -93,23 +107,27 @@ def orientation_of(image: Image.Image) -> object:
         return 1
 
 
-@on_our_terms
+@_quietly
 def load(image: Image.Image) -> object:
     """Finish all that Pillow reads lazily, and return the orientation."""
+    surely_allowed = min(Image.MAX_IMAGE_PIXELS or MAX_PIXELS, 1 << 26) // 2
     try:
-        image.load()  # First, because Pillow turns a TIFF upright as it loads, and drops the tag.
+        with _our_pixel_limit() if image.width * image.height > surely_allowed else nullcontext():
+            image.load()  # First, since Pillow turns a TIFF upright as it loads, and drops the tag.
     except (AssertionError, AttributeError):
         raise ValueError("its file was closed before its pixels were read") from None
     return orientation_of(image)
 
 
-@on_our_terms
+@_quietly
 def pixels_of(image: Image.Image) -> Array:
     orientation = load(image)
     if image.mode == "CMYK":
         image = _through_profile(image)
     if image.mode.startswith("I;16"):
-        return upright(np.asarray(image).astype(np.uint16), orientation)
+        deep = np.asarray(image).astype(np.uint16)
+        # Colour HEIC arrives at 8 bits, and grey HEIC must not land on another scale.
+        return upright((deep >> 8).astype("u1") if image.format == "HEIF" else deep, orientation)
     if image.mode not in ("LA", "RGBA", "I", "F"):
         if image.has_transparency_data:
             image = image.convert("LA" if image.mode == "La" else "RGBA")

@@ -1,6 +1,7 @@
-"""A reader for each format: bytes in, upright (height, width, channels) pixels out.
+"""Readers for the formats that Pillow alone reads slowly or in part.
 
-Channels are grey, grey and alpha, RGB or RGBA, at the depth that the file holds.
+Each returns upright (height, width, channels) pixels at the depth that the file holds. The channels
+are grey, grey and alpha, RGB or RGBA.
 """
 
 import logging
@@ -8,7 +9,6 @@ import re
 import struct
 import zlib
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -16,6 +16,7 @@ from PIL import Image
 from imagerec.data.images import pillow
 from imagerec.data.images.formats import Unreadable
 from imagerec.data.images.geometry import SIDEWAYS, check_size, upright
+from imagerec.data.images.picture import Original
 from imagerec.runtime.backend import Array
 
 LARGE_JPEG = 1 << 20  # Pixels above which a JPEG is decoded at reduced size.
@@ -26,17 +27,11 @@ _PLAIN_JPEG = re.compile(
 )
 _BARE_PNG_BYTES = 57  # Around the pixels of a file that holds nothing else.
 _LONGEST_TEXT = 1 << 24
+_JPEG_FRAME_MARKERS = b"\xc0\xc1\xc2\xc3\xc9\xca\xcb"
 _END_OF_JPEG = b"\xff\xd9"
 
 for _library in ("imagecodecs", "tifffile", "PIL"):  # They log remarks on files that they can read.
     logging.getLogger(_library).addHandler(logging.NullHandler())
-
-
-class Original(NamedTuple):
-    """What identifies a picture that was decoded at reduced size."""
-
-    eighth: Array  # The pixels at an eighth of the size, whatever size was asked for.
-    size: tuple[int, int]
 
 
 def read_png(data: bytes) -> Array:
@@ -84,7 +79,12 @@ def read_jpeg(data: bytes, least_side: int) -> tuple[Array, Original | None]:
 
             return upright(imagecodecs.jpeg8_decode(data), 1), None
 
-    image = pillow.open_image("JPEG", data)
+    try:
+        image = pillow.open_image("JPEG", data)
+    except SyntaxError as error:
+        if "-bit layers" not in str(error):
+            raise
+        return _read_deep_jpeg(data), None
     # Opening stops at the first scan. Without an end, libjpeg makes pixels of whatever follows.
     if data.find(_END_OF_JPEG, image.fp.tell()) < 0:
         raise Unreadable("a truncated JPEG")
@@ -99,6 +99,29 @@ def read_jpeg(data: bytes, least_side: int) -> tuple[Array, Original | None]:
     return pixels, Original(eighth, size)
 
 
+def _read_deep_jpeg(data: bytes) -> Array:
+    """Read a JPEG of over 8 bits, which Pillow refuses."""
+    import imagecodecs
+
+    holder, start = Image.Image(), 2
+    while (marker := data[start + 1]) not in _JPEG_FRAME_MARKERS:
+        end = start + 2 + int.from_bytes(data[start + 2 : start + 4])
+        if marker == 0xE1 and data.startswith(b"Exif\0\0", start + 4):
+            holder.info["exif"] = data[start + 4 : end]
+        start = end
+    bits, height, width = struct.unpack_from(">BHH", data, start + 4)
+    check_size(width, height)
+    if data.find(_END_OF_JPEG, start) < 0:
+        raise Unreadable("a truncated JPEG")
+    pixels = _as_16_bits(imagecodecs.jpeg8_decode(data), 2**bits - 1)
+    return upright(pixels, pillow.orientation_of(holder))
+
+
+def _as_16_bits(samples: Array, white: int) -> Array:
+    scaled: Array = np.rint(samples * np.float32(65535 / white))
+    return scaled.astype(np.uint16)
+
+
 def read_pnm(data: bytes) -> Array:
     """Read binary samples of over 8 bits as they are: Pillow cuts colour ones down to 8."""
     header = re.match(rb"P([56])" + rb"(?:\s|#[^\n]*\n)+(\d+)" * 3 + rb"\s", data)
@@ -107,5 +130,4 @@ def read_pnm(data: bytes) -> Array:
     kind, width, height, top = map(int, header.groups())
     check_size(width, height)
     samples = np.frombuffer(data, ">u2", width * height * (3 if kind == 6 else 1), header.end())
-    scaled: Array = np.rint(samples * np.float32(65535 / top))
-    return scaled.astype(np.uint16).reshape(height, width, -1)
+    return _as_16_bits(samples, top).reshape(height, width, -1)

@@ -7,19 +7,24 @@ from typing import Any, NamedTuple, TypeGuard, cast
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from imagerec.data.images.decode import ImageInput, Picture, decode
+from imagerec.data.images import ranges
+from imagerec.data.images.decode import ImageInput, decode
 from imagerec.data.images.formats import Unreadable
+from imagerec.data.images.picture import Picture, ink_of
 from imagerec.data.images.preprocessing import Preprocessing
 from imagerec.runtime.backend import Array
 from imagerec.runtime.workers import map_chunks
 
 CHUNK_BYTES = 1 << 21
+_OWN_DESCRIPTORS = ("/dev/fd/", "/dev/stdin", "/proc/self/")  # Other processes cannot open these.
 
-# What is known of each image as its file holds it. `kind` is NumPy's letter for
-# values of over 8 bits, with the least and greatest of them; it is empty for 8-bit images.
+# What is known of each image as its file holds it. `kind` is NumPy's letter for values of over
+# 8 bits, and is empty for 8-bit images. `low` and `high` bound the usual values of a deep image,
+# or the visible values of an 8-bit one with transparency. They are NaN if there are none.
 TRAITS: list[Any] = [
     ("size", "u4", 2),
     ("is_colour", "?"),
+    ("is_transparent", "?"),
     ("kind", "S1"),
     ("low", "f4"),
     ("high", "f4"),
@@ -40,17 +45,14 @@ def record_type(preprocessing: Preprocessing) -> np.dtype[Any]:
     return np.dtype([("key", "u8"), ("hash", "u8"), *TRAITS, pixels], align=True)
 
 
-def traits(picture: Picture) -> tuple[tuple[int, int], bool, str, float, float]:
-    pixels = picture.pixels
-    if pixels.dtype == np.uint8:
-        return picture.size, pixels.shape[2] == 3, "", 0, 0
-    return (
-        picture.size,
-        pixels.shape[2] == 3,
-        pixels.dtype.kind,
-        float(pixels.min()),
-        float(pixels.max()),
-    )
+def traits(picture: Picture) -> tuple[tuple[int, int], bool, bool, str, float, float]:
+    pixels, is_transparent = picture.pixels, picture.opacity is not None
+    kind, low, high = "", 0.0, 0.0
+    if pixels.dtype != np.uint8:
+        kind, (low, high) = pixels.dtype.kind, ranges.usual_range(pixels)
+    elif is_transparent:
+        low, high, _ = ink_of(picture)
+    return picture.size, pixels.shape[2] == 3, is_transparent, kind, low, high
 
 
 def decode_files(
@@ -62,7 +64,7 @@ def decode_files(
     """Decode paths or what `as_images` returns, in order. While `fitting`, no range is a fault."""
     size = max(1, CHUNK_BYTES // record_type(preprocessing).itemsize)
     work = partial(_decode_chunk, preprocessing=preprocessing, fitting=fitting)
-    if not isinstance(images, np.ndarray) and all(isinstance(image, str) for image in images):
+    if all(isinstance(image, str) and not image.startswith(_OWN_DESCRIPTORS) for image in images):
         return map_chunks(work, cast(Sequence[str], images), size, processes)
     # Sending an image to another process would cost more than decoding it here.
     return (work(images[start : start + size]) for start in range(0, len(images), size))

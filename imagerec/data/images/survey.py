@@ -7,15 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from imagerec.data.images.decode import ImageInput, Picture, decode
+from imagerec.data.images import ranges
+from imagerec.data.images.decode import ImageInput, decode
 from imagerec.data.images.formats import Unreadable
-from imagerec.data.images.preprocessing import Preprocessing, Range
+from imagerec.data.images.picture import Picture
+from imagerec.data.images.preprocessing import BACKGROUNDS, ONE_INK, Preprocessing
 from imagerec.data.images.stream import TRAITS, traits
 from imagerec.runtime.backend import Array
 from imagerec.runtime.limits import MAX_SIDE
 
 SAMPLE_IMAGES, SAMPLE_PIXELS = 31, 3_000_000
-_USUAL_TOPS = (1, 255, 1023, 4095, 16383, 65535)  # Unit floats, then 8 to 16 bits.
 
 
 def sample_pictures(images: Sequence[ImageInput], least_side: int) -> list[Picture]:
@@ -46,14 +47,30 @@ def typical_size(pictures: list[Picture], least_side: int, most_side: int) -> tu
 
 
 def typical_background(pictures: list[Picture]) -> str:
-    """Return the shade at the edges of the opaque images, so that transparent ones match them."""
+    """Return the shade at the edges of the opaque images, so that transparent ones match them.
+
+    If none is opaque, return the shade that hides the least.
+    """
     edges = [
         float(picture.pixels[[0, -1]].mean() + picture.pixels[:, [0, -1]].mean()) / 2
         for picture in pictures
         if picture.opacity is None and picture.pixels.dtype == np.uint8
     ]
-    shade = statistics.median(edges) if edges else 128
+    if not edges:
+        return min(("grey", "white", "black"), key=lambda name: _ink_near(pictures, name))
+    shade = statistics.median(edges)
     return "black" if shade < 48 else "white" if shade > 207 else "grey"
+
+
+def _ink_near(pictures: list[Picture], background: str) -> int:
+    """Count the transparent pictures that would lose a quarter of their ink on this background."""
+    count, shade = 0, BACKGROUNDS[background]
+    for pixels, opacity, *_ in pictures:
+        if opacity is not None and pixels.dtype == np.uint8:
+            step = 1 + min(pixels.shape[:2]) // 256
+            ink = pixels[::step, ::step][opacity[::step, ::step, 0] > 0].astype(np.int16)
+            count += int((np.abs(ink - shade).max(axis=1) < 24).sum() > len(ink) / 4)
+    return count
 
 
 def traits_of(pictures: list[Picture]) -> Array:
@@ -61,21 +78,15 @@ def traits_of(pictures: list[Picture]) -> Array:
 
 
 def fitted(preprocessing: Preprocessing, images: Array, channels: int | None) -> Preprocessing:
-    """Set the ranges, and the channels unless given, from the images' `TRAITS`."""
+    """Set the ranges, `keeps_ink`, and the channels unless given, from the images' `TRAITS`."""
     kinds = images["kind"]
+    integers, floats = images[(kinds == b"u") | (kinds == b"i")], images[kinds == b"f"]
+    drawings = images[images["is_transparent"] & ~np.isnan(images["low"])]
+    ink_spread = drawings["high"].max() - drawings["low"].min() if len(drawings) else 0
     return dataclasses.replace(
         preprocessing,
         channels=channels or (3 if images["is_colour"].any() else 1),
-        integer_range=_range(images[(kinds == b"u") | (kinds == b"i")]),
-        float_range=_range(images[kinds == b"f"]),
+        integer_range=ranges.shared_range(integers["low"], integers["high"]),
+        float_range=ranges.shared_range(floats["low"], floats["high"]),
+        keeps_ink=bool(ink_spread > ONE_INK or (drawings["kind"] != b"").any()),
     )
-
-
-def _range(images: Array) -> Range | None:
-    """Round up to a usual range, so that an 8-bit copy of an image lands on the same scale."""
-    if not len(images):
-        return None
-    low, high = min(0.0, float(images["low"].min())), float(images["high"].max())
-    if 0 < high - low < 1e-2:
-        return low, high
-    return low, next((float(top) for top in _USUAL_TOPS if high <= top * 1.1), high)

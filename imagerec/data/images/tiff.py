@@ -11,32 +11,36 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 from imagerec.data.images import pillow
 from imagerec.data.images.formats import Unreadable
 from imagerec.data.images.geometry import ORIENTATION_TAG, check_size, upright
+from imagerec.data.images.picture import opaque_value
 from imagerec.runtime.backend import Array
 
 _MEASURED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
+_ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _CHANNEL_AXES = {"S", "C", "Q"}  # Samples, channels, and the unnamed axis of a saved array.
 
 
 def read_tiff(data: bytes) -> Array:
     with tifffile.TiffFile(io.BytesIO(data)) as tiff:
-        pictures = [series for series in tiff.series if not series.keyframe.is_reduced]
-        if len(pictures) != 1:
-            raise Unreadable(f"a TIFF of {len(pictures)} pictures; save one to a file")
-        series = pictures[0]
+        series = _only_picture(tiff)
         page: Any = series.keyframe
         check_size(page.imagewidth, page.imagelength)
         _check_whole(series.pages, len(data))
-        has_alpha = page.extrasamples[-1:] in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
         planes = {
             axis: size
             for axis, size in zip(series.axes, series.shape, strict=True)
             if axis not in "YX" and size > 1
         }
-        if page.photometric not in _MEASURED or page.bitspersample < 8:
-            if page.bitspersample > 8 or planes.keys() - {"S"}:
-                raise Unreadable("a deep or many-page TIFF that is neither grey nor RGB")
-            return pillow.read("TIFF", data)
-        if len(planes) > 1 or planes.keys() - _CHANNEL_AXES or sum(planes.values()) > 3 + has_alpha:
+        is_palette = page.photometric == PHOTOMETRIC.PALETTE and not planes
+        if not is_palette and (page.photometric not in _MEASURED or page.bitspersample < 8):
+            if page.bitspersample > 8 or planes.keys() - {"S"} or page.is_subifd:
+                raise Unreadable(
+                    "a deep or many-page TIFF that is neither grey nor RGB; save it as RGB"
+                )
+            return pillow.read("TIFF", data, page.index)
+        has_alpha = any(sample in _ALPHAS for sample in page.extrasamples[-1:])
+        is_rgb = page.photometric == PHOTOMETRIC.RGB and planes.keys() == {"S"}
+        is_stack = len(planes) > 1 or planes.keys() - _CHANNEL_AXES
+        if is_stack or sum(planes.values()) > 3 + (has_alpha or is_rgb):
             raise Unreadable(
                 f"a TIFF stack of {math.prod(planes.values())} planes (axes {series.axes}), which"
                 " could be pages, slices, times or channels; save at most 3 channels to a file"
@@ -44,17 +48,42 @@ def read_tiff(data: bytes) -> Array:
         pixels = np.moveaxis(series.asarray(), [series.axes.index(axis) for axis in "YX"], [0, 1])
         pixels = pixels.reshape(*pixels.shape[:2], -1)
         orientation = page.tags.valueof(ORIENTATION_TAG, 1)
+        if is_palette:
+            pixels = _palette(page.colormap).take(pixels[..., 0], axis=0)
 
+    if pixels.shape[2] == 4 and not has_alpha and not _is_undeclared_alpha(page, pixels[..., 3]):
+        pixels = pixels[..., :3]
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         white = 2**page.bitspersample - 1 if pixels.dtype.kind == "u" else 1
         pixels[..., 0] = white - pixels[..., 0]
     if has_alpha and page.extrasamples[-1] == EXTRASAMPLE.ASSOCALPHA:
-        opaque = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+        opaque = opaque_value(pixels)
         opacity = np.maximum(pixels[..., -1:] / np.float32(opaque), 1e-6)
         pixels[..., :-1] = np.minimum(pixels[..., :-1] / opacity, opaque)
     if pixels.shape[2] == 2 and not has_alpha:  # Two measured channels show as red and green.
         pixels = np.dstack([pixels, np.zeros_like(pixels[..., 0])])
     return upright(pixels, orientation)
+
+
+def _only_picture(tiff: tifffile.TiffFile) -> Any:
+    """Pass over thumbnails and masks."""
+    pictures = [one for one in tiff.series if not (one.keyframe.is_reduced or one.keyframe.is_mask)]
+    pictures = pictures or tiff.series  # An overview that was saved alone keeps its flag.
+    if len(pictures) != 1:
+        raise Unreadable(f"a TIFF of {len(pictures)} pictures; save one to a file")
+    return pictures[0]
+
+
+def _palette(colormap: Array) -> Array:
+    """The standard asks for 16-bit entries, but some programs write 8-bit ones."""
+    return (colormap >> 8 if colormap.max() > 255 else colormap).T.astype(np.uint8)
+
+
+def _is_undeclared_alpha(page: Any, fourth: Array) -> bool:
+    """OpenCV writes alpha without saying so. Padding or a measured band is not alpha."""
+    if page.extrasamples:
+        return False
+    return bool(fourth.any() if fourth.dtype == np.uint8 else fourth.max() == opaque_value(fourth))
 
 
 def _check_whole(pages: Any, file_size: int) -> None:
