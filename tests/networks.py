@@ -1,8 +1,8 @@
 """A small network around each kind of layer."""
 
 from imagerec.nn.activations import Dropout, Gelu, Relu, Sigmoid, Tanh
-from imagerec.nn.attention import Attention, ClassToken, Tokens
-from imagerec.nn.combinators import Frozen, Residual
+from imagerec.nn.attention import Attention, ClassToken, TokenPool, Tokens
+from imagerec.nn.combinators import Concatenate, Frozen, Residual
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense, QuantisedDense
 from imagerec.nn.layout import Flatten, Planes
@@ -36,5 +36,7 @@ NETWORKS = {
     "layer norm of planes": [Planes(), LayerNorm()],
     "attention": [Planes(), Tokens(), Dense(12), Attention(2)],
     "class token": [Planes(), Tokens(), Dense(6), Attention(1), ClassToken()],
+    "token pool": [Planes(), Tokens(), Dense(5), TokenPool(6)],
+    "concatenate": [Flatten(), Concatenate([Dense(4), Tanh()], [Dense(3)])],
     "frozen": [Frozen([Flatten(), BatchNorm(), Dense(5)]), Dense(2)],
 }

@@ -45,6 +45,45 @@ class ClassToken(Layer):
 
 
 @dataclass(eq=False)
+class TokenPool(Layer):
+    """Tokens → (batch, 4 × features): the class token, then three summaries of the other tokens.
+
+    These are the mean over the middle third of their grid, where a photo usually has its subject,
+    and each feature's maximum and minimum, which keep small details that a mean would dilute.
+    """
+
+    columns: int  # Of the grid.
+
+    PARTS = 4
+    MARGIN = 0.22  # The share of each side that lies outside the middle, at either end.
+
+    def build(self, shape: Shape, scope: Scope) -> Shape:
+        expect_layout(shape, "tokens")
+        rows, remainder = divmod(shape[1] - 1, self.columns)
+        if remainder:
+            raise ValueError(f"{shape[1] - 1} tokens do not fill rows of {self.columns}")
+        top, left = round(self.MARGIN * rows), round(self.MARGIN * self.columns)
+        middle = xp.zeros((rows, self.columns), xp.float32)
+        middle[top : rows - top, left : self.columns - left] = 1
+        self.shares = middle.reshape(-1) / middle.sum()  # Each patch's part in the mean.
+        return (BATCH, self.PARTS * shape[-1])
+
+    def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
+        patches = x[:, 1:]
+        parts = [x[:, 0], self.shares @ patches, patches.max(axis=1), patches.min(axis=1)]
+
+        def backward(dy: Array) -> Array:
+            d_first, d_mean, d_maximum, d_minimum = xp.split(dy, self.PARTS, axis=1)
+            d_patches = self.shares[:, None] * d_mean[:, None]
+            images, features = xp.indices(d_first.shape)
+            d_patches[images, patches.argmax(axis=1), features] += d_maximum
+            d_patches[images, patches.argmin(axis=1), features] += d_minimum
+            return xp.concatenate([d_first[:, None], d_patches], axis=1)
+
+        return xp.concatenate(parts, axis=1), backward
+
+
+@dataclass(eq=False)
 class Attention(Layer):
     """y = softmax(QKᵀ / √d) V for each head. The input holds Q, K and V side by side."""
 
@@ -68,13 +107,13 @@ class Attention(Layer):
         queries = queries / math.sqrt(depth)
         ones = xp.ones((1, tokens), x.dtype)
 
-        def weights(index: tuple[int, ...] | slice) -> tuple[Array, Array]:
+        def weights(head: tuple[int, ...]) -> tuple[Array, Array]:
             """Return softmax's numerators, (keys, queries), and its denominators, (queries, 1)."""
             # With keys down the rows, each reduction runs over long contiguous rows.
-            scores = keys[index] @ queries[index].swapaxes(-1, -2)
-            scores -= scores.max(axis=-2, keepdims=True)
+            scores = keys[head] @ queries[head].T
+            scores -= scores.max(axis=0)
             xp.exp(scores, out=scores)
-            return scores, (ones @ scores).swapaxes(-1, -2)
+            return scores, (ones @ scores).T
 
         y = xp.empty((batch, tokens, features // 3), x.dtype)
         outputs = by_head(y)[0]
@@ -83,16 +122,19 @@ class Attention(Layer):
             xp.divide(numerators.T @ values[head], denominators, out=outputs[head])
 
         def backward(dy: Array) -> Array:
-            numerators, denominators = weights(slice(None))
-            shares = numerators.swapaxes(-1, -2) / denominators  # (queries, keys)
-            d_outputs = by_head(dy)[0]
-            d_shares = d_outputs @ values.swapaxes(-1, -2)
-            d_scores = shares * (d_shares - (shares * d_shares).sum(axis=-1, keepdims=True))
             dx = xp.empty(x.shape, x.dtype)
-            d_queries, d_keys, d_values = by_head(dx)
-            d_queries[...] = d_scores @ keys / math.sqrt(depth)
-            d_keys[...] = d_scores.swapaxes(-1, -2) @ queries
-            d_values[...] = shares.swapaxes(-1, -2) @ d_outputs
+            d_outputs, (d_queries, d_keys, d_values) = by_head(dy)[0], by_head(dx)
+            for head in xp.ndindex(batch, self.heads):
+                numerators, denominators = weights(head)
+                d_sums = d_outputs[head] / denominators  # The gradient of numeratorsᵀ V.
+                d_scores = values[head] @ d_sums.T  # (keys, queries)
+                d_scores -= xp.vecdot(
+                    d_sums, outputs[head]
+                )  # What passes through the denominators.
+                d_scores *= numerators
+                xp.divide(d_scores.T @ keys[head], math.sqrt(depth), out=d_queries[head])
+                xp.matmul(d_scores, queries[head], out=d_keys[head])
+                xp.matmul(numerators, d_sums, out=d_values[head])
             return dx
 
         return y, backward

@@ -131,3 +131,25 @@ class Residual(Layer):
         main, main_backward = chain(self.layers, x, run)
         short, short_backward = chain(self.shortcut, x, run)
         return main + short, lambda dy: main_backward(dy) + short_backward(dy)
+
+
+@dataclass(eq=False)
+class Concatenate(Layer):
+    """y = [layers(x), shortcut(x)], where both branches end in (batch, features)."""
+
+    layers: list[Layer]
+    shortcut: list[Layer]
+
+    def build(self, shape: Shape, scope: Scope) -> Shape:
+        main = build_chain(self.layers, shape, scope.child("layers"))
+        short = build_chain(self.shortcut, shape, scope.child("shortcut"))
+        if len(main) != 2 or len(short) != 2:
+            raise ValueError("its layers and its shortcut must both give flat output")
+        return (BATCH, main[1] + short[1])
+
+    def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
+        main, main_backward = chain(self.layers, x, run)
+        short, short_backward = chain(self.shortcut, x, run)
+        split = main.shape[1]
+        y = xp.concatenate([main, short], axis=1)
+        return y, lambda dy: main_backward(dy[:, :split]) + short_backward(dy[:, split:])

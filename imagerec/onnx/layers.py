@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from imagerec.errors import ImagerecError
 from imagerec.nn.activations import Dropout, Gelu, Relu, Sigmoid, Tanh
-from imagerec.nn.attention import Attention, ClassToken, Tokens
-from imagerec.nn.combinators import Frozen, Residual
+from imagerec.nn.attention import Attention, ClassToken, TokenPool, Tokens
+from imagerec.nn.combinators import Concatenate, Frozen, Residual
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense, QuantisedDense
 from imagerec.nn.description import type_name
@@ -63,12 +63,16 @@ class NetworkGraph(Graph):
             along = (1, -1, 1, 1) if is_planes else (1,) * (len(shape) - 1) + (-1,)
             return node("Add", node("Mul", x, scale.reshape(along)), shift.reshape(along))
 
+        def branches(fork: Residual | Concatenate) -> list[str]:
+            return [self.chain(branch, x, shape) for branch in (fork.layers, fork.shortcut)]
+
         match layer:
             case Frozen():
                 return self.chain(layer.layers, x, shape)
             case Residual():
-                branches = layer.layers, layer.shortcut
-                return node("Add", *(self.chain(branch, x, shape) for branch in branches))
+                return node("Add", *branches(layer))
+            case Concatenate():
+                return node("Concat", *branches(layer), axis=1)
             case Dropout():
                 return x
             case Relu() | Sigmoid() | Tanh():
@@ -110,6 +114,11 @@ class NetworkGraph(Graph):
                 return node("Add", node("Pad", tokens, [0, 1, 0, 0, 0, 0]), layer.embedding)
             case ClassToken():
                 return node("Flatten", self.columns(x, 0, 1))
+            case TokenPool():
+                first, patches = self.columns(x, 0, 1), self.columns(x, 1, shape[1])
+                mean = node("ReduceSum", node("Mul", patches, layer.shares[None, :, None]), [1])
+                extremes = [node(one, patches, axes=[1]) for one in ("ReduceMax", "ReduceMin")]
+                return node("Flatten", node("Concat", first, mean, *extremes, axis=1))
             case Attention():
                 width = shape[-1] // 3
                 parts = [self.columns(x, n * width, (n + 1) * width, axis=2) for n in range(3)]
