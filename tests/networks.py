@@ -4,10 +4,11 @@ from imagerec.nn.activations import Dropout, Gelu, Relu, Sigmoid, Tanh
 from imagerec.nn.attention import Attention, ClassToken, TokenPool, Tokens
 from imagerec.nn.combinators import Concatenate, Frozen, Residual
 from imagerec.nn.convolution import Conv
-from imagerec.nn.dense import Dense, QuantisedDense
+from imagerec.nn.dense import Dense
 from imagerec.nn.layout import Flatten, Planes
 from imagerec.nn.normalisation import BatchNorm, LayerNorm, Standardise
 from imagerec.nn.pooling import AveragePool, GlobalPool, MaxPool
+from imagerec.nn.quantised import QuantisedConv, QuantisedDense
 
 IMAGE = (7, 6, 3)
 
@@ -24,6 +25,7 @@ NETWORKS = {
     "batch norm of planes": [Planes(), BatchNorm()],
     "batch norm of vectors": [Flatten(), BatchNorm()],
     "conv": [Planes(), Conv(4, size=4, stride=2, padding=1, bias=True)],
+    "quantised conv": [Planes(), QuantisedConv(4, stride=2), QuantisedConv(2, size=1)],
     "max pool": [Planes(), MaxPool()],
     "overlapping max pool": [Planes(), MaxPool(3, stride=2, padding=1)],
     "average pool": [Planes(), AveragePool(3)],

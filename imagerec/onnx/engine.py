@@ -5,15 +5,17 @@ from typing import ClassVar
 import onnxruntime  # type: ignore[import-untyped]
 
 from imagerec.nn.activations import Gelu
-from imagerec.nn.dense import QuantisedDense
+from imagerec.nn.convolution import windows
 from imagerec.nn.layer import BATCH, Layer
 from imagerec.nn.network import Network
 from imagerec.nn.parameters import Shape
+from imagerec.nn.quantised import QuantisedConv, QuantisedDense
 from imagerec.onnx.graph import INPUT
-from imagerec.onnx.layers import NetworkGraph
+from imagerec.onnx.layers import FROM_PLANES, TO_PLANES, NetworkGraph
 from imagerec.runtime.backend import Array, xp
 
 _OUTPUT = "features"
+_NO_INPUT = ""  # In place of the weights' zero point, which is 0.
 
 
 class Engine:
@@ -62,10 +64,32 @@ class _FusedGraph(NetworkGraph):
             case Gelu():
                 return self.node("com.microsoft.Gelu", x)
             case QuantisedDense():
-                no_zero_point = ""
-                operands = layer.weight, layer.scale, no_zero_point, layer.bias
+                operands = layer.weight, layer.scale, _NO_INPUT, layer.bias
                 return self.node("com.microsoft.DynamicQuantizeMatMul", x, *operands)
+            case QuantisedConv():
+                return self._convolve(layer, x, shape)
         return super().layer(layer, x, shape)
+
+    def _convolve(self, layer: QuantisedConv, x: str, shape: Shape) -> str:
+        """Round the input, copy out its windows, and multiply them by the filters as a matrix.
+
+        ONNX Runtime's own 8-bit convolution would need to know the range of its output beforehand.
+        The transpositions cost nothing, because it cancels those of neighbouring layers.
+        """
+        node, (height, width, _, channels) = self.node, shape
+        x = node("Transpose", x, perm=FROM_PLANES)
+        x, scale, zero = self.outputs(3, "DynamicQuantizeLinear", x)
+        if (layer.size, layer.stride, layer.margin) != (1, 1, 0):
+            # Row 0 stands for the padding, and the other rows are the positions.
+            rows = node("Pad", node("Reshape", x, [-1, channels]), [1, 0, 0, 0], zero)
+            numbers = xp.arange(1, 1 + height * width).reshape(height, width, 1, 1)
+            seen = windows(numbers, layer.size, layer.stride, layer.margin)
+            x = node("Gather", rows, self.constant(seen.reshape(-1), f"windows {shape} {layer}"))
+            x = node("Reshape", x, [1, *seen.shape[:2], -1])
+        filters = self.constant(layer.weight.value.reshape(-1, layer.channels), layer.weight.name)
+        operands = x, filters, scale, layer.scale, zero, _NO_INPUT, layer.shift
+        y = node("com.microsoft.MatMulIntegerToFloat", *operands)
+        return node("Transpose", y, perm=TO_PLANES)
 
     def attention(self, parts: list[str], heads: int, width: int) -> str:
         return self.node("com.microsoft.MultiHeadAttention", *parts, num_heads=heads)

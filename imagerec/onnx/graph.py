@@ -24,9 +24,16 @@ class Graph:
 
     def node(self, operator: str, *operands: Operand, **attributes: Attribute) -> str:
         """Add a node, and return the name of its output."""
-        inputs, output = [self._name(one) for one in operands], f"{operator}_{len(self._nodes)}"
-        self._nodes.append(messages.node(operator, inputs, [output], attributes))
-        return output
+        return self.outputs(1, operator, *operands, **attributes)[0]
+
+    def outputs(
+        self, count: int, operator: str, *operands: Operand, **attributes: Attribute
+    ) -> list[str]:
+        """Add a node that has several outputs, and return their names."""
+        inputs = [self._name(one) for one in operands]
+        outputs = [f"{operator}_{len(self._nodes)}_{number}" for number in range(count)]
+        self._nodes.append(messages.node(operator, inputs, outputs, attributes))
+        return outputs
 
     def dense(self, layer: Dense, x: str) -> str:
         return self.node("Add", self.node("MatMul", x, self.transposed(layer.weight)), layer.bias)

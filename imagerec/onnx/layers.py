@@ -12,7 +12,7 @@ from imagerec.nn.activations import Dropout, Gelu, Relu, Sigmoid, Tanh
 from imagerec.nn.attention import Attention, ClassToken, TokenPool, Tokens
 from imagerec.nn.combinators import Concatenate, Frozen, Residual
 from imagerec.nn.convolution import Conv
-from imagerec.nn.dense import Dense, QuantisedDense
+from imagerec.nn.dense import Dense
 from imagerec.nn.description import type_name
 from imagerec.nn.layer import BATCH, Layer
 from imagerec.nn.layout import Flatten, Planes
@@ -26,6 +26,7 @@ from imagerec.nn.normalisation import (
 )
 from imagerec.nn.parameters import Shape
 from imagerec.nn.pooling import AveragePool, GlobalPool, MaxPool
+from imagerec.nn.quantised import QuantisedConv, QuantisedDense
 from imagerec.onnx.graph import INPUT, Graph
 from imagerec.onnx.messages import FLOAT, Attribute
 from imagerec.runtime.backend import Array, xp
@@ -85,9 +86,13 @@ class NetworkGraph(Graph):
             case QuantisedDense():
                 weight = node("Mul", node("Cast", layer.weight, to=FLOAT), layer.scale.value[None])
                 return node("Add", node("MatMul", x, weight), layer.bias)
-            case Conv():
-                weights = (layer.weight, layer.offset) if layer.bias else (layer.weight,)
+            case QuantisedConv():
+                scale = layer.scale.value[:, None, None, None]
+                weights = node("Mul", node("Cast", layer.weight, to=FLOAT), scale), layer.shift
                 return node("Conv", x, *weights, **_window(layer.size, layer.stride, layer.margin))
+            case Conv():
+                filters = (layer.weight, layer.offset) if layer.bias else (layer.weight,)
+                return node("Conv", x, *filters, **_window(layer.size, layer.stride, layer.margin))
             case MaxPool():
                 return node("MaxPool", x, **_window(layer.size, layer.step, layer.padding))
             case AveragePool():

@@ -10,11 +10,11 @@ from networks import IMAGE, NETWORKS
 from numpy.testing import assert_allclose, assert_array_equal
 
 from imagerec.nn.combinators import Frozen
-from imagerec.nn.dense import QuantisedDense, quantise
 from imagerec.nn.description import describe, parse
 from imagerec.nn.layer import Run
 from imagerec.nn.layout import Flatten
 from imagerec.nn.network import Network
+from imagerec.nn.quantised import QuantisedDense, quantise
 from imagerec.onnx.engine import Engine
 
 WEIGHTS = arrays("f4", array_shapes(min_dims=2, max_dims=2), elements=st.floats(-9, 9, width=32))
