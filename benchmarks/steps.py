@@ -10,10 +10,14 @@ import torch
 from measure import best_seconds, judge, main
 from torch import nn
 
+from imagerec.models.cnn import Cnn
 from imagerec.models.family import Task
+from imagerec.models.heads.single_label import SoftmaxLoss
 from imagerec.nn.description import type_name
+from imagerec.nn.network import Network
+from imagerec.runtime.machine import keep_freed_memory
 from imagerec.runtime.threads import ThreadPool
-from imagerec.training import plan as recipe
+from imagerec.settings.values import Settings
 from imagerec.training.loop import Stage, Trainer
 from imagerec.training.objectives import Classification
 
@@ -40,10 +44,12 @@ def twin(layer):
 
 
 def compare(side, batch_size, target, _):
-    random, task = np.random.default_rng(0), Task(50_000, list("abcdefghij"), (side, side, 3))
+    random, task = np.random.default_rng(0), Task(50_000, 10, (side, side, 3))
     given = {"model": "cnn", "optimizer": "sgd", "lr": 1e-3, "batch_size": batch_size}
-    settings = recipe.resolve(given | {"epochs": 10**6}, task, None)
-    network, design = recipe.plan_network(settings, task, None)
+    settings = Cnn().defaults(Settings.read(given | {"epochs": 10**6}), task)
+    design = Cnn().design(settings, task)
+    network = Network(design.layers, task.shape)
+    keep_freed_memory()
     images = random.integers(0, 256, (batch_size, *task.shape), np.uint8)
     labels = random.integers(0, 10, batch_size)
     design.prepare(network, images, random)
@@ -62,7 +68,10 @@ def compare(side, batch_size, target, _):
 
     with ThreadPool() as pool:
         objective = Classification(
-            network.layers, lambda rows, *_: images[rows], labels, 10, settings
+            network.layers,
+            lambda rows, *_: images[rows],
+            labels,
+            SoftmaxLoss(np.ones(10), 0, False),
         )
         progress = Trainer(network, [Stage(objective)], settings, pool).run()
         ours, float32, bf16 = best_seconds(

@@ -1,6 +1,4 @@
-"""The jobs behind the commands. `imagerec` exports their public names."""
-
-from imagerec.runtime.files import PathLike as PathLike
+"""A function for each command, named as in `cli/`. `imagerec` exports the public names."""
 
 DEFAULT_CHECKPOINT = "model.npz"
 DEFAULT_GENERATOR = "pre.npz"

@@ -2,23 +2,22 @@
 
 import csv
 import io
-from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from imagerec.api import DEFAULT_CHECKPOINT, PathLike
-from imagerec.checkpoint.format import Checkpoint
+from imagerec.api import DEFAULT_CHECKPOINT
+from imagerec.checkpoint.format import Checkpoint, load
+from imagerec.data.images.inputs import as_images
 from imagerec.errors import ImagerecError
-from imagerec.inference.predictor import apply, as_list, expand, load
+from imagerec.inference.predictor import Images, Predictor, paths_in, with_folders_listed
 from imagerec.outputs.class_folders import classes_of
 from imagerec.outputs.ownership import output_path
 from imagerec.outputs.purposes import FEATURES
 from imagerec.report.text import csv_cell
 from imagerec.runtime.backend import Array
-from imagerec.runtime.files import replacing
+from imagerec.runtime.files import PathLike, replacing
 from imagerec.runtime.monitor import Monitor
 
 
@@ -29,7 +28,7 @@ class Embedding(NamedTuple):
 
 
 def embed(
-    paths: PathLike | Iterable[PathLike],
+    paths: Images,
     checkpoint: PathLike | Checkpoint = DEFAULT_CHECKPOINT,
     *,
     out: PathLike | None = None,
@@ -41,22 +40,23 @@ def embed(
 
     `out` is an .npz file for the arrays `paths` and `features`, or a .csv file.
     """
-    monitor, model, listed = monitor or Monitor(), load(checkpoint), as_list(paths)
+    predictor = Predictor(model := load(checkpoint), threads, monitor)
+    given = as_images(paths, model.preprocessing)
     if out:
-        output_path(out, FEATURES, "--out", overwrite, [*listed, checkpoint], classes_of(model))
-    files = expand(listed)
+        inputs = [*paths_in(given), checkpoint]
+        output_path(out, FEATURES, "--out", overwrite, inputs, classes_of(model))
 
-    def features(records: Array) -> Array:
-        return model.model.features(records["pixels"]).reshape(len(records), -1)
+    def features(records: Array, _: Array) -> Array:
+        return predictor.features(records).reshape(len(records), -1)
 
-    runs = list(apply(features, model, files, threads, partial(monitor.progress, "Embedding")))
-    unreadable = {path: fault for run in runs for path, fault in run.unreadable.items()}
-    for path, fault in unreadable.items():
-        monitor.unreadable(path, fault)
-    if not (runs := [run for run in runs if len(run.places)]):
+    batches = list(predictor.map(features, with_folders_listed(given), "Embedding"))
+    unreadable = {name: cause for batch in batches for name, cause in batch.unreadable.items()}
+    for name, cause in unreadable.items():
+        predictor.monitor.unreadable(name, cause)
+    if not (rows := [batch.result for batch in batches if batch.result is not None]):
         raise ImagerecError("No image could be read.")
-    readable = [files[place] for run in runs for place in run.places.tolist()]
-    result = Embedding(readable, np.concatenate([run.outputs for run in runs]), unreadable)
+    readable = [name for batch in batches for name in batch.names if name not in unreadable]
+    result = Embedding(readable, np.concatenate(rows), unreadable)
     if out:
         _write(Path(out), result)
     return result

@@ -1,25 +1,27 @@
 """`evaluate`: an honest score on labelled images."""
 
 import os
+from typing import NamedTuple
 
 import numpy as np
 
-from imagerec.api import DEFAULT_CHECKPOINT, PathLike
-from imagerec.checkpoint.format import Checkpoint
-from imagerec.data.sources.listing import SPLIT_NAMES, Listing, Source, label_numbers
-from imagerec.data.sources.opening import open_source
+from imagerec.api import DEFAULT_CHECKPOINT, DEFAULT_GENERATOR
+from imagerec.checkpoint.format import Checkpoint, load
+from imagerec.data.sources.listing import SPLIT_NAMES, Listing, Source
+from imagerec.data.sources.opening import Unlabelled, open_source
 from imagerec.errors import ImagerecError, SettingsError, suggestion
-from imagerec.inference.gating import Gates, Recalls
-from imagerec.inference.predictor import load, log_probabilities
-from imagerec.inference.seen import Unseen
+from imagerec.inference.gates import Gates, Recalls
+from imagerec.inference.predictor import Predictor
+from imagerec.inference.unseen import evaluate_listing
+from imagerec.models.heads.scores import Scores
 from imagerec.outputs.ownership import output_path
 from imagerec.outputs.pages import page_path, write_evaluation_page
 from imagerec.outputs.purposes import EVALUATION_PAGE, MISTAKES
 from imagerec.report.evaluation import Evaluation
-from imagerec.report.metrics import summarise
 from imagerec.runtime.backend import Array
-from imagerec.runtime.files import write_text
+from imagerec.runtime.files import PathLike, write_text
 from imagerec.runtime.monitor import Monitor
+from imagerec.runtime.threads import ThreadPool
 
 
 def evaluate(
@@ -48,11 +50,24 @@ def evaluate(
     report = page_path(report, EVALUATION_PAGE, images, overwrite, data, classes)
     if mistakes:
         output_path(mistakes, MISTAKES, "--mistakes", overwrite, [data, labels], classes)
-    source = open_source(data, labels, monitor.note, classes)
-    unseen = Unseen(model, _choose_split(source, split), include_seen, monitor)
-    result, places = _score(unseen, os.fspath(data), threads)
-    result.missed_gates.extend(
-        gates.missed(result, result.paths, unseen.groups[places], threads, monitor)
+    listing = _choose_split(open_source(data, labels, monitor.note, classes), split)
+
+    predictor, head = Predictor(model, threads, monitor), model.classifier.head
+    targets = head.targets(listing)
+
+    def score(records: Array, places: Array) -> Scores:
+        return head.scores(predictor.logits(records), targets[places])
+
+    found = evaluate_listing(score, predictor, listing, include_seen)
+    scores = Scores.joined(found.results)
+    result = Evaluation(
+        **vars(scores),
+        split=found.split,
+        root=os.fspath(data),
+        paths=found.paths,
+        excluded=found.excluded,
+        unreadable=found.unreadable,
+        missed_gates=gates.missed(scores, found.paths, found.groups, threads, monitor),
     )
     if mistakes:
         write_text(mistakes, result.mistakes_csv())
@@ -61,29 +76,43 @@ def evaluate(
     return result
 
 
-def _score(unseen: Unseen, root: str, threads: int | None) -> tuple[Evaluation, Array]:
-    """Also return the scored images' places in the listing."""
-    model, listing = unseen.model, unseen.listing
-    truth = label_numbers(listing, model.classifier.classes)
-    parts = [
-        (run.places, *summarise(truth[run.places], run.outputs))
-        for run in unseen.apply(log_probabilities(model), threads)
-    ]
-    places, predicted, log_likelihoods, confidences = map(np.concatenate, zip(*parts, strict=True))
-    unseen.require_some(len(places))
-    return Evaluation(
-        model.classifier.classes,
-        truth[places],
-        predicted,
-        log_likelihoods,
-        confidences,
-        split=unseen.split_name(),
-        root=root,
-        paths=[listing.paths[place] for place in places.tolist()],
-        excluded=unseen.excluded,
-        unreadable=unseen.unreadable,
-        missed_gates=[],
-    ), places
+class GeneratorScores(NamedTuple):
+    """Means over the images. `nats` holds the estimates of -log p(x) that the model can give."""
+
+    images: int
+    split: str
+    excluded: int
+    unreadable: dict[str, str]
+    squared_error: float
+    nats: dict[str, float]
+
+
+def evaluate_generator(
+    data: PathLike,
+    checkpoint: PathLike | Checkpoint = DEFAULT_GENERATOR,
+    *,
+    include_seen: bool = False,
+    threads: int | None = None,
+    monitor: Monitor | None = None,
+) -> GeneratorScores:
+    """Score the images under `data`, or under its test or validation split if it has one."""
+    predictor = Predictor(load(checkpoint), threads, monitor)
+    generator, source = predictor.checkpoint.generator, Unlabelled(data, predictor.monitor.note)
+    with ThreadPool(threads) as pool:
+        likelihood = generator.layer.likelihood(pool)
+
+    def figures(records: Array, _: Array) -> dict[str, Array]:
+        return generator.figures(records["pixels"], records["hash"].tolist(), likelihood)
+
+    found = evaluate_listing(figures, predictor, _choose_split(source, None), include_seen)
+    means = {
+        name: float(np.concatenate([batch[name] for batch in found.results]).mean(dtype=float))
+        for name in found.results[0]
+    }
+    error = means.pop("squared_error")
+    return GeneratorScores(
+        len(found.paths), found.split, found.excluded, found.unreadable, error, means
+    )
 
 
 def _choose_split(source: Source, wanted: str | None) -> Listing:

@@ -3,12 +3,11 @@
 import json
 from dataclasses import asdict
 
-from imagerec.api import DEFAULT_CHECKPOINT, PathLike
-from imagerec.checkpoint.format import Checkpoint
-from imagerec.inference.predictor import load
+from imagerec.api import DEFAULT_CHECKPOINT
+from imagerec.checkpoint.format import Checkpoint, load
 from imagerec.outputs.ownership import output_path
 from imagerec.outputs.purposes import EXPORT
-from imagerec.runtime.files import replacing
+from imagerec.runtime.files import PathLike, replacing
 
 
 def export(
@@ -18,7 +17,7 @@ def export(
     overwrite: bool = False,
 ) -> None:
     """Write an ONNX graph from resized pixels to calibrated probabilities."""
-    from imagerec.onnx.export import to_onnx
+    from imagerec.models.export import to_onnx
 
     model = load(checkpoint)
     output_path(out, EXPORT, "FILE.onnx", overwrite, [checkpoint], model.classifier.classes)

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imagerec.api import DEFAULT_CHECKPOINT, PathLike
-from imagerec.checkpoint.format import Checkpoint
+from imagerec.api import DEFAULT_CHECKPOINT
+from imagerec.checkpoint.format import Checkpoint, load
 from imagerec.data.images.stream import decode_files
 from imagerec.data.sources.walk import images_under
 from imagerec.errors import ImagerecError, SettingsError, suggestion
 from imagerec.inference.filters import Deconvolution, first_filters
-from imagerec.inference.predictor import load
 from imagerec.models.classifier import Classifier
+from imagerec.models.heads.single_label import SingleLabel
 from imagerec.nn.attention import Attention
 from imagerec.nn.combinators import walk
 from imagerec.nn.convolution import Conv
@@ -29,7 +29,7 @@ from imagerec.outputs.ownership import output_path
 from imagerec.outputs.purposes import FILTERS
 from imagerec.report.mosaic import around_grey, in_rows, mosaic
 from imagerec.runtime.backend import Array
-from imagerec.runtime.files import replacing
+from imagerec.runtime.files import PathLike, replacing
 from imagerec.runtime.threads import ThreadPool
 from imagerec.settings.declarations import settings_of
 
@@ -51,7 +51,7 @@ class Summary(NamedTuple):
     layers: list[LayerSummary]
     parameters: int
     trained_parameters: int
-    multiply_adds: int  # For one prediction, with both sides if the model mirrors.
+    multiply_adds: int  # For one prediction, with all the views that it averages.
     training_images: int
     validation_images: int
     temperature: float
@@ -63,7 +63,9 @@ def inspect(checkpoint: PathLike | Checkpoint = DEFAULT_CHECKPOINT) -> Summary:
     """Describe a checkpoint."""
     model = load(checkpoint)
     network = model.model.network
-    classifier = model.model if isinstance(model.model, Classifier) else Classifier(network, [])
+    classifier = (
+        model.model if isinstance(model.model, Classifier) else Classifier(network, SingleLabel([]))
+    )
     named = dict(walk(network.layers))
     sizes = Counter[str]()
     for parameter in (one for one in network.parameters if one.role != Role.STATE):
@@ -83,10 +85,10 @@ def inspect(checkpoint: PathLike | Checkpoint = DEFAULT_CHECKPOINT) -> Summary:
         layers=layers,
         parameters=sizes.total(),
         trained_parameters=sum(one.size for one in network.trained if one.role < Role.STATISTIC),
-        multiply_adds=sum(layer.multiply_adds for layer in layers) * (1 + classifier.flip),
+        multiply_adds=sum(layer.multiply_adds for layer in layers) * classifier.view_count,
         training_images=len(model.train_hashes),
         validation_images=len(model.val_hashes),
-        temperature=classifier.temperature,
+        temperature=getattr(classifier.head, "temperature", 1.0),
         settings={name: value for name, value in model.settings.items() if name in used},
         scores=model.scores,
     )

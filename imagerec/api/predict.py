@@ -1,16 +1,16 @@
 """`predict`: a label for each image."""
 
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
-from imagerec.api import DEFAULT_CHECKPOINT, PathLike
-from imagerec.checkpoint.format import Checkpoint
+from imagerec.api import DEFAULT_CHECKPOINT
+from imagerec.checkpoint.format import Checkpoint, load
+from imagerec.data.images.inputs import ImageInput, as_images
 from imagerec.errors import SettingsError
-from imagerec.inference.predictor import apply, as_list, expand, load, log_probabilities
+from imagerec.inference.predictor import Images, Predictor, paths_in, with_folders_listed
+from imagerec.models.heads.head import Answer, Guess
 from imagerec.runtime.backend import Array
+from imagerec.runtime.files import PathLike
 from imagerec.runtime.monitor import Monitor
 
 if TYPE_CHECKING:
@@ -19,15 +19,10 @@ if TYPE_CHECKING:
 SORTING_CONFIDENCE = 0.7
 
 
-class Guess(NamedTuple):
-    label: str
-    probability: float
-
-
 class Prediction(NamedTuple):
-    """The answer for one file. There is no label below `min_confidence`, or with an `error`."""
+    """The answer for one image. There is no label below `min_confidence`, or with an `error`."""
 
-    path: str
+    path: str  # For an image in memory, its place, as in "<image 0>".
     label: str | None = None
     probability: float = 0.0
     top: tuple[Guess, ...] = ()
@@ -35,7 +30,7 @@ class Prediction(NamedTuple):
 
 
 def predict(
-    paths: PathLike | Iterable[PathLike],
+    paths: Images,
     checkpoint: PathLike | Checkpoint = DEFAULT_CHECKPOINT,
     *,
     top_k: int = 1,
@@ -45,7 +40,7 @@ def predict(
     threads: int | None = None,
     monitor: Monitor | None = None,
 ) -> Iterator[Prediction]:
-    """Yield a prediction for each file, and for each image under each folder, in order.
+    """Yield a prediction for each image, in order. A folder stands for the images under it.
 
     With `sort_into`, each image is copied or linked there by class as its prediction is yielded.
     A `Sorter` in place of a folder carries one run of sorting through many calls.
@@ -59,13 +54,14 @@ def predict(
     if link and not sort_into:
         raise SettingsError("--link goes with --sort-into DIR.")
     model = load(checkpoint)
-    listed = as_list(paths)
-    files = expand(listed)
-    predictions = _predictions(model, files, top_k, min_confidence, threads, monitor or Monitor())
+    given, predictor = as_images(paths, model.preprocessing), Predictor(model, threads, monitor)
+    predictions = _predictions(predictor, with_folders_listed(given), top_k, min_confidence)
     if not sort_into:
         return predictions
     from imagerec.outputs.sorting import Sorter
 
+    if len(listed := paths_in(given)) < len(given):
+        raise SettingsError("--sort-into copies files, and some of the images are in memory.")
     classes = model.classifier.classes
     sorter = sort_into if isinstance(sort_into, Sorter) else Sorter(sort_into, classes, link)
     sorter.refuse_within(listed)
@@ -79,34 +75,14 @@ def predict(
 
 
 def _predictions(
-    model: Checkpoint,
-    files: list[str],
-    top_k: int,
-    min_confidence: float,
-    threads: int | None,
-    monitor: Monitor,
+    predictor: Predictor, images: Sequence[ImageInput], top_k: int, min_confidence: float
 ) -> Iterator[Prediction]:
-    names = model.classifier.classes
-    progress = partial(monitor.progress, "Predicting")
-    for batch in apply(log_probabilities(model), model, files, threads, progress):
-        best, probabilities = _likeliest(batch.outputs, top_k)
-        answers = zip(best.tolist(), probabilities.tolist(), strict=True)
-        for path, fault in zip(batch.paths, batch.faults, strict=True):
-            if fault:
-                yield Prediction(path, error=fault)
-                continue
-            top = tuple(Guess(names[label], p) for label, p in zip(*next(answers), strict=True))
-            label, probability = top[0]
-            yield Prediction(
-                path, label if probability >= min_confidence else None, probability, top
-            )
+    head = predictor.checkpoint.classifier.head
 
+    def answer(records: Array, _: Array) -> list[Answer]:
+        return head.answers(predictor.logits(records), top_k, min_confidence)
 
-def _likeliest(log_probabilities: Array, count: int) -> tuple[Array, Array]:
-    """Pick the classes one by one: sorting a thousand takes longer than the network does."""
-    left, rows = log_probabilities.copy(), np.arange(len(log_probabilities))
-    best = np.empty((len(left), min(count, left.shape[1])), np.intp)
-    for place in best.T:
-        place[:] = left.argmax(axis=1)
-        left[rows, place] = -np.inf
-    return best, np.exp(np.take_along_axis(log_probabilities, best, axis=1))
+    for batch in predictor.map(answer, images, "Predicting"):
+        answers = iter(batch.result or ())
+        for name, fault in zip(batch.names, batch.faults, strict=True):
+            yield Prediction(name, error=fault) if fault else Prediction(name, *next(answers))

@@ -1,88 +1,28 @@
-"""`sample`, and `evaluate` for the models that `pretrain` makes."""
+"""`sample`: pictures from a model that `pretrain` made."""
 
 import os
 from collections.abc import Sequence
 from functools import partial
 from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy as np
 
-from imagerec.api import DEFAULT_GENERATOR, PathLike
-from imagerec.checkpoint.format import Checkpoint
-from imagerec.data.images.stream import decode_files
-from imagerec.data.sources.opening import Unlabelled
-from imagerec.errors import ImagerecError, SettingsError
-from imagerec.inference.predictor import expand, load
-from imagerec.inference.seen import Unseen
+from imagerec.api import DEFAULT_GENERATOR
+from imagerec.checkpoint.format import Checkpoint, load
+from imagerec.data.images.inputs import as_images
+from imagerec.errors import SettingsError
+from imagerec.inference.predictor import Predictor, with_folders_listed
 from imagerec.models.generator import Generator
 from imagerec.nn.generative.autoencoders import Vae
-from imagerec.nn.generative.base import bernoulli, squared_error
 from imagerec.nn.generative.draw import Draw
 from imagerec.outputs.ownership import output_path
 from imagerec.outputs.purposes import SAMPLES
 from imagerec.report.mosaic import animation, in_rows, mosaic
 from imagerec.runtime.backend import Array, random_stream
-from imagerec.runtime.files import replacing
-from imagerec.runtime.monitor import Monitor
+from imagerec.runtime.files import PathLike, replacing
 from imagerec.runtime.threads import ThreadPool
 
 MOST_PICTURES = 1024
-
-
-class GeneratorScores(NamedTuple):
-    """Means over the images. `nats` holds the estimates of -log p(x) that the model can give."""
-
-    images: int
-    split: str
-    excluded: int
-    unreadable: dict[str, str]
-    squared_error: float
-    nats: dict[str, float]
-
-
-def evaluate_generator(
-    data: PathLike,
-    checkpoint: PathLike | Checkpoint = DEFAULT_GENERATOR,
-    *,
-    include_seen: bool = False,
-    threads: int | None = None,
-    monitor: Monitor | None = None,
-) -> GeneratorScores:
-    """Score the images under `data`, or under its test or validation split if it has one."""
-    monitor, model = monitor or Monitor(), load(checkpoint)
-    generator = _generator(model)
-    source = Unlabelled(data, monitor.note)
-    split = next(name for name in ("test", "validation", "train") if name in source.splits)
-    unseen = Unseen(model, source.listing(split), include_seen, monitor)
-    with ThreadPool(threads) as pool:
-        likelihood = generator.layer.likelihood(pool)
-    names: list[str] = []
-
-    def figures(records: Array) -> Array:
-        rows = generator.rows(records["pixels"])
-        found = {"squared_error": squared_error(rows, generator.layer.reconstruct(rows))}
-        if likelihood:  # Each image's hash seeds its binary pixels, so they are always the same.
-            draws = map(random_stream, records["hash"].tolist())
-            binary = np.stack(
-                [bernoulli(row, random) for row, random in zip(rows, draws, strict=True)]
-            )
-            found |= likelihood(binary, random_stream(int(records["hash"][0])))
-        names[:] = found
-        return np.column_stack(list(found.values()))
-
-    runs = unseen.apply(figures, threads)
-    values = np.concatenate([run.outputs for run in runs if len(run.places)] or [np.empty(0)])
-    unseen.require_some(len(values))
-    error, *nats = values.mean(axis=0, dtype=np.float64).tolist()
-    return GeneratorScores(
-        images=len(values),
-        split=unseen.split_name(),
-        excluded=unseen.excluded,
-        unreadable=unseen.unreadable,
-        squared_error=error,
-        nats=dict(zip(names[1:], nats, strict=True)),
-    )
 
 
 def sample(
@@ -108,7 +48,7 @@ def sample(
     if not 1 <= count <= MOST_PICTURES or seed < 0:
         raise SettingsError(f"--count must be from 1 to {MOST_PICTURES}, and --seed at least 0.")
     model, random = load(checkpoint), random_stream(seed)
-    generator = _generator(model)
+    generator = model.generator
     layer, mark = generator.layer, SAMPLES.mark
     with ThreadPool():
         if is_animated:
@@ -117,7 +57,7 @@ def sample(
             frames = layer.frames(count, random)
             picture = animation([(generator.images(rows), boxes) for rows, boxes in frames], mark)
         elif images:
-            picture = mosaic(_reconstructions(model, generator, expand(images), count), mark)
+            picture = mosaic(_reconstructions(model, generator, images, count), mark)
         elif manifold:
             picture = mosaic(in_rows(generator.images(_manifold(generator, count))), mark)
         else:
@@ -129,24 +69,13 @@ def sample(
         file.write(picture)
 
 
-def _generator(checkpoint: Checkpoint) -> Generator:
-    if not isinstance(checkpoint.model, Generator):
-        raise ImagerecError(
-            "This checkpoint is a classifier. 'imagerec pretrain' makes one that draws."
-        )
-    return checkpoint.model
-
-
 def _reconstructions(
-    model: Checkpoint, generator: Generator, paths: list[str], count: int
+    model: Checkpoint, generator: Generator, paths: Sequence[PathLike], count: int
 ) -> list[list[Array]]:
     """Return rows of originals, each above a row of what the model makes of them."""
-    paths = paths[:: max(1, len(paths) // count)][:count]
-    runs = list(decode_files(paths, model.preprocessing, 1))
-    for path, fault in zip(paths, (fault for run in runs for fault in run.faults), strict=True):
-        if fault:
-            raise ImagerecError(f"Cannot read {path}: {fault}.")
-    originals = np.concatenate([run.records["pixels"] for run in runs])
+    images = with_folders_listed(as_images(paths, model.preprocessing))
+    chosen, predictor = images[:: max(1, len(images) // count)][:count], Predictor(model)
+    originals = predictor.map_all(lambda records: records["pixels"], chosen, "Reading")
     drawn = generator.images(generator.layer.reconstruct(generator.rows(originals)))
     pairs = zip(*map(partial(in_rows, across=12), (originals, drawn)), strict=True)
     return [row for pair in pairs for row in pair]

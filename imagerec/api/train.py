@@ -1,39 +1,38 @@
 """`train`: from a data folder to a checkpoint."""
 
-import os
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from imagerec.api import DEFAULT_CHECKPOINT, PathLike
-from imagerec.api.caching import open_cache
-from imagerec.api.job import assembled
-from imagerec.api.running import Runner
-from imagerec.checkpoint.format import Checkpoint
+from imagerec.api import DEFAULT_CHECKPOINT
+from imagerec.checkpoint.format import Checkpoint, load
 from imagerec.data.sources.opening import Unlabelled, open_source
-from imagerec.errors import SettingsError, some_of
-from imagerec.inference.gating import Gates, Recalls
-from imagerec.inference.predictor import load
-from imagerec.models.classifier import Classifier
+from imagerec.errors import SettingsError
+from imagerec.inference.gates import Gates, Recalls
+from imagerec.models.heads.scores import Scores
+from imagerec.outputs.cache_folder import open_cache
 from imagerec.outputs.purposes import CLASSIFIER
 from imagerec.outputs.run_files import RunFiles
-from imagerec.report.metrics import Scores
+from imagerec.runtime.files import PathLike
+from imagerec.runtime.job import Communicator, job_context
 from imagerec.runtime.monitor import Monitor
-from imagerec.settings.declarations import PRETRAINED, read_value, whole
-from imagerec.training import plan as recipe
-from imagerec.training.examples import Loader
-from imagerec.training.feeds import Features, weights_of
-from imagerec.training.fit import Fit
+from imagerec.settings.declarations import PRETRAINED
+from imagerec.settings.kinds import read_value, whole
+from imagerec.settings.presets import Configs, read_settings
+from imagerec.settings.values import Settings
+from imagerec.training.fit import fit
 from imagerec.training.folds import CrossValidation, cross_validate
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
+from imagerec.training.inheritance import inherit
+from imagerec.training.inventory import list_images
+from imagerec.training.load import Examples, judge_unreadable
+from imagerec.training.plan import Plan
+from imagerec.training.prepare import plan_and_load
+from imagerec.training.resume import open_run
+from imagerec.training.score import score
 
 GOOD_SCORE, PHOTO_SIDE = 0.85, 64
 
@@ -62,10 +61,10 @@ def train(
     data: PathLike,
     out: PathLike = DEFAULT_CHECKPOINT,
     *,
-    config: PathLike | Sequence[PathLike] = (),
+    config: Configs = (),
     labels: PathLike | None = None,
     unlabelled: PathLike | None = None,
-    init: PathLike | None = None,
+    init: PathLike | Checkpoint | None = None,
     resume: bool = False,
     strict: bool = False,
     folds: int | None = None,
@@ -78,7 +77,7 @@ def train(
     cache_dir: PathLike | None = None,
     cache_limit: float | None = None,
     monitor: Monitor | None = None,
-    comm: "Intracomm | None" = None,
+    comm: Communicator | None = None,
     **settings: Any,
 ) -> TrainResult:
     """Train a classifier on `data` and write it to `out`.
@@ -88,64 +87,65 @@ def train(
     mpi4py communicator as `comm`, all its ranks make this call and train one model.
     """
     started = time.monotonic()
-    with assembled(comm, threads, monitor) as (team, monitor), ExitStack() as held:
-        given = recipe.gather(config, settings)
+    with job_context(threads, monitor, comm) as job, ExitStack() as held:
+        given, note = read_settings(config, settings), job.monitor.note
         gates = Gates(min_accuracy, min_class_recall, baseline)
         folds = folds if folds is None else read_value("folds", whole(2, 100), folds)
+        initial = load(init) if init else None
         files = RunFiles(out, CLASSIFIER, overwrite, [data, unlabelled, labels, init, baseline])
-        runner = Runner(files, gates.options + ["folds"] * bool(folds), team.ranks, monitor)
-        earlier = load(init) if init else None
-        team.ranks.require_same(
-            lambda: (given, os.fspath(out), resume, folds, gates.options, weights_of(earlier)),
-            "options",
-        )
-        source = open_source(data, labels, monitor.note)
-        extra = Unlabelled(unlabelled, monitor.note).listing("train") if unlabelled else None
-        store = held.enter_context(open_cache(data, cache, cache_dir, cache_limit, monitor))
+        conditions = gates.options + ["folds"] * bool(folds)
+        run = held.enter_context(open_run(files, conditions, resume, given, job))
+        store = held.enter_context(open_cache(data, cache, cache_dir, cache_limit, job.monitor))
+        chosen = run.settings(given)
+        _check_validation(chosen, bool(folds), starts_afresh=not (init or unlabelled))
 
-        given = held.enter_context(runner.opened(given, resume))
-        if folds and (init or unlabelled or given.keys() & {"time", "patience"}):
-            raise SettingsError(
-                "--folds cannot go with --init, --unlabelled, --time or --patience."
-            )
-        given = recipe.inherit(given, earlier) if earlier else given
-        recipe.check_given(given)
-        loader = Loader(source, given, earlier, team, monitor, extra)
-        gates.check_classes(loader.classes)
-        known = earlier.model.classes if earlier and isinstance(earlier.model, Classifier) else []
-        if dropped := sorted({*known} - {*loader.classes}):
-            monitor.note(f"Dropping the classes of {init} that {data} lacks: {some_of(dropped)}.")
-
-        examples = loader.examples(store, strict, has_folds=bool(folds))
+        extra = Unlabelled(unlabelled, note) if unlabelled else None
+        inventory = list_images(open_source(data, labels, note), job, extra)
+        gates.check_classes(inventory.classes)
+        chosen = inherit(chosen, initial, inventory, job) if initial else chosen
+        plan, loaded = plan_and_load(chosen, inventory, store, job, initial, run.preprocessing)
+        judge_unreadable(plan, loaded, strict, job)
+        examples = run.split(plan, loaded)
         if gates and not (examples.validation or folds):
             raise SettingsError("A gate needs validation images or --folds.")
-        features = Features(store, team, monitor)
-        folded = cross_validate(examples, given, features, folds) if folds else None
-        runner.run(fit := Fit(examples, given, features, earlier, runner.resumed))
+        folded = cross_validate(plan, loaded, folds, job) if folds else None
+        fitted = fit(plan, examples, job, run.driver(plan, examples))
+        checkpoint, scores = score(plan, examples, fitted)
 
-        checkpoint, scores = fit.finish()
-        judged, images = (folded.scores, examples.pool) if folded else (scores, examples.validation)
-        judge = partial(gates.missed, judged, images.paths.tolist(), images.groups)
-        missed = team.ranks.from_first(lambda: judge(team.threads, monitor))
-        path = runner.finish(checkpoint, is_accepted=not missed)
+        judged, images = (folded.scores, loaded.train) if folded else (scores, examples.validation)
+        missed = job.once(
+            lambda: (
+                gates.missed(judged, images.paths.tolist(), images.groups, threads, job.monitor)
+                if judged
+                else []
+            )
+        )
+        path = run.finish(checkpoint, is_accepted=not missed)
 
     return TrainResult(
         checkpoint=path,
-        classes=examples.classes,
+        classes=inventory.classes,
         images=len(examples.train) + len(examples.validation),
-        unreadable=loader.unreadable,
+        unreadable=examples.unreadable,
         validation=scores,
         cross_validation=folded,
-        restarts=fit.trainer.attempt.restarts,
+        restarts=fitted.outcome.restarts,
         seconds=time.monotonic() - started,
         missed_gates=missed,
-        better_model=_better_model(fit, judged),
+        better_model=_better_model(plan, examples, judged),
     )
 
 
-def _better_model(fit: Fit, scores: Scores | None) -> str | None:
+def _check_validation(settings: Settings, has_folds: bool, starts_afresh: bool) -> None:
+    if has_folds and (settings.time or settings.patience or not starts_afresh):
+        raise SettingsError("--folds cannot go with --init, --unlabelled, --time or --patience.")
+    if not has_folds and not settings.val_fraction:
+        settings.refuse_unused(["group"], "--val-fraction 0 makes no split")
+
+
+def _better_model(plan: Plan, examples: Examples, scores: Scores | None) -> str | None:
     """Name a model that suits the data better, after a poor score on what look like photos."""
-    traits, model = fit.examples.train.traits, fit.settings.model
+    traits, model = examples.train.traits, plan.settings.model
     if not scores or scores.balanced_accuracy >= GOOD_SCORE or model in PRETRAINED:
         return None
     if np.median(traits["size"].min(axis=1)) >= PHOTO_SIDE:

@@ -5,17 +5,15 @@ import math
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
+from imagerec.checkpoint.migrations import FORMAT_VERSION, MIGRATIONS, Metadata
 from imagerec.errors import ImagerecError
 from imagerec.runtime.backend import Array
 
-FORMAT_VERSION = 1
 _MOST_INFLATION = 50  # Weights barely compress, so an archive that claims more is not one of ours.
-
-Metadata = dict[str, Any]
 
 
 def write_archive(
@@ -27,6 +25,7 @@ def write_archive(
 
 
 def read_archive(path: Path, *kinds: str) -> tuple[Metadata, dict[str, Array]]:
+    """Return a file's metadata, in the current format, and its arrays."""
     foreign = ImagerecError(f"{path} is not an imagerec checkpoint. 'imagerec train' writes one.")
     try:
         with open(path, "rb") as file:
@@ -52,14 +51,27 @@ def read_archive(path: Path, *kinds: str) -> tuple[Metadata, dict[str, Array]]:
 
     if not isinstance(metadata, dict) or metadata.get("format") != "imagerec":
         raise foreign
-    if metadata.get("version") != FORMAT_VERSION:
-        raise ImagerecError(
-            f"{path} has format version {metadata.get('version')}, newer than the"
-            f" {FORMAT_VERSION} that this imagerec reads. Upgrade imagerec."
-        )
+    stored_version = _version(path, metadata)
     if metadata.get("kind") not in kinds:
         raise ImagerecError(f"{path} is of the kind '{metadata.get('kind')}', not '{kinds[0]}'.")
+    try:
+        for version in range(stored_version, FORMAT_VERSION):
+            MIGRATIONS[version](metadata)
+    except (KeyError, TypeError, ValueError, AttributeError, SyntaxError) as error:
+        raise damaged(path, error) from None
     return metadata, arrays
+
+
+def _version(path: Path, metadata: Metadata) -> int:
+    version = metadata.get("version")
+    if type(version) is not int or version < min(MIGRATIONS):
+        raise damaged(path, ValueError(f"no release wrote format version {version!r}"))
+    if version > FORMAT_VERSION:
+        raise ImagerecError(
+            f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this"
+            " imagerec reads. Upgrade imagerec."
+        )
+    return version
 
 
 def damaged(path: Path, error: Exception) -> ImagerecError:

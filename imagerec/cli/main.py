@@ -13,6 +13,8 @@ import click
 import imagerec
 from imagerec.cli.console import FAILED, INTERRUPTED, WRONG_USAGE, emit, open_closed_streams, say
 from imagerec.errors import ImagerecError, SettingsError, printable
+from imagerec.runtime.blas import ONE_THREAD_ENVIRONMENT
+from imagerec.runtime.machine import keep_freed_memory
 
 COMMANDS = (
     "train",
@@ -70,9 +72,8 @@ def cli() -> None:
 
 
 def main() -> None:
-    # imagerec shares work between cores itself. Without BLAS's idle threads NumPy starts sooner,
-    # and decoding workers can be forked.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    os.environ.update(ONE_THREAD_ENVIRONMENT)
+    keep_freed_memory()
     gc.set_threshold(100_000)  # Imports and listings make many objects, and no garbage.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     open_closed_streams()

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import click
 
 from imagerec.cli.options import Function
-from imagerec.settings.declarations import DECLARED, LAYERS, SWITCH, flag
+from imagerec.settings.declarations import DECLARED
+from imagerec.settings.kinds import LAYERS, SWITCH, flag
 
 
 def setting_flags(*names: str) -> Callable[[Function], Function]:

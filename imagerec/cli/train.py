@@ -13,7 +13,8 @@ from imagerec.cli.settings import setting_flags
 from imagerec.errors import command_line, counted
 from imagerec.report.text import printable, span
 from imagerec.runtime import extras
-from imagerec.settings.declarations import CLASSIFIERS, PRETRAINED, flag, settings_of
+from imagerec.settings.declarations import CLASSIFIERS, PRETRAINED, settings_of
+from imagerec.settings.kinds import flag
 
 if TYPE_CHECKING:
     from imagerec.api.train import TrainResult

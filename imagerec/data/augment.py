@@ -1,6 +1,6 @@
 """Random changes to a whole batch of (batch, height, width, channels) images at once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from imagerec.runtime.backend import Array, Random, xp
 
@@ -15,8 +15,13 @@ class Augmentation:
     cutout: float = 0.0
     brightness: float = 0.0
 
-    def __bool__(self) -> bool:
-        return any(vars(self).values())
+    @property
+    def distorts(self) -> bool:
+        """Does it do more than choose among the views that prediction averages?"""
+        return self != self.undistorted()
+
+    def undistorted(self) -> "Augmentation":
+        return replace(self, shift=0.0, zoom=0.0, cutout=0.0, brightness=0.0)
 
     def __call__(self, images: Array, turns: Array, random: Random) -> Array:
         """An image is mirrored when its entry in `turns` is odd.

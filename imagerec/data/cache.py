@@ -8,7 +8,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
@@ -24,7 +24,7 @@ from imagerec.runtime.limits import CACHE_GB
 IN_MEMORY_BYTES = 1 << 28  # An uncached table above this size goes to a temporary file.
 _VERSION = 2  # Raise it when a decoder or a layer starts to give other values.
 _CHECKSUM_BYTES = 8
-_OUR_FILES = re.compile(r"[0-9a-f]{32}\.(rows|\w+\.(pin|part))")
+_OUR_FILES = re.compile(r"[0-9a-f]{32}\.(rows|features|\w+\.(pin|part))")
 
 Producer = Callable[[Array], Iterable[Array]]  # Places in the list of keys → runs of records
 
@@ -41,7 +41,7 @@ def default_folder() -> Path:
 
 
 class Cache:
-    """With no folder, nothing is kept. `note` is told when the folder has to be done without."""
+    """With no folder, nothing is kept. `note` is told if the folder cannot be used."""
 
     def __init__(
         self,
@@ -50,29 +50,35 @@ class Cache:
         note: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.folder, self.limit, self.note = folder, limit_gb * 1e9, note
-        self._pins = ExitStack()
+        self.held = ExitStack()  # What stays open until the run ends, such as its pins.
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._pins.close()
+        self.held.close()
 
     def table(self, name: object, keys: Array, record: np.dtype[Any], produce: Producer) -> Table:
         """Return a record for each key. `produce` makes the missing ones and sets their `key`."""
         if self.folder and len(keys) * record.itemsize <= self.limit:
-            entry = self.folder / f"{xxh3_128_hexdigest(ascii((_VERSION, name)).encode())}.rows"
-            try:
-                return self._kept_table(entry, keys, record, produce)
-            except OSError as error:
-                self.note(f"Going on without the cache in {self.folder}: {error.strerror}.")
-                self.folder = None
+            with self._given_up_on_failure():
+                return self._kept_table(*self._pinned(self.folder, name), keys, record, produce)
         return scratch_table(keys, record, produce, self.folder)
+
+    def reserve(self, name: object, suffix: str) -> Path | None:
+        """Return the file of an entry that the caller fills itself, or None without a cache."""
+        if self.folder:
+            with self._given_up_on_failure():
+                entry = self._pinned(self.folder, name)[0].with_suffix(suffix)
+                entry.touch(0o600)
+                self.evict(self.limit)
+                return entry
+        return None
 
     def entries(self) -> dict[Path, int]:
         """Return each entry's size in bytes, the most recently used first."""
         found = []
-        for file in (file for file in self._files() if file.suffix == ".rows"):
+        for file in (file for file in self._files() if file.suffix in (".rows", ".features")):
             with suppress(FileNotFoundError):  # Another run evicted it.
                 found.append((file.stat().st_mtime, file, file.stat().st_size))
         return {file: size for _, file, size in sorted(found, reverse=True)}
@@ -97,12 +103,25 @@ class Cache:
         files = self.folder.iterdir() if self.folder and self.folder.is_dir() else []
         return [file for file in files if _OUR_FILES.fullmatch(file.name)]
 
-    def _kept_table(
-        self, entry: Path, keys: Array, record: np.dtype[Any], produce: Producer
-    ) -> Table:
-        entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    @contextmanager
+    def _given_up_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.note(f"Going on without the cache in {self.folder}: {error.strerror}.")
+            self.folder = None
+
+    def _pinned(self, folder: Path, name: object) -> tuple[Path, Path]:
+        """Return a table's file, and the lock file that keeps others from evicting it."""
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        entry = folder / f"{xxh3_128_hexdigest(ascii((_VERSION, name)).encode())}.rows"
         pin = entry.with_suffix(f".{os.urandom(6).hex()}.pin")
-        self._pins.enter_context(hold_lock(pin))
+        self.held.enter_context(hold_lock(pin))
+        return entry, pin
+
+    def _kept_table(
+        self, entry: Path, pin: Path, keys: Array, record: np.dtype[Any], produce: Producer
+    ) -> Table:
         old = _table(_read_entry(entry, record), keys)
         made: Iterator[Array] = filter(len, produce(np.flatnonzero(old.rows < 0)))
         if (first := next(made, None)) is None:

@@ -1,88 +1,91 @@
-"""Streams files through a checkpoint, for every job that uses a trained model."""
+"""The one way from images to a model's outputs, for every command and for the Python API."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
-from itertools import islice
-from pathlib import Path
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from imagerec.api import PathLike
 from imagerec.checkpoint.format import Checkpoint
-from imagerec.data.images.stream import Decoded, decode_files, in_batches
+from imagerec.data.images.inputs import ImageInput, name_of
+from imagerec.data.images.stream import Decoded
 from imagerec.data.sources.walk import images_under
+from imagerec.errors import ImagerecError
+from imagerec.inference.batches import map_decoded
 from imagerec.runtime.backend import Array
-from imagerec.runtime.threads import ThreadPool
+from imagerec.runtime.monitor import Monitor
 
-Function = Callable[[Array], Array]  # From decoded records to a row for each.
+Result = TypeVar("Result")
+Images = ImageInput | Iterable[ImageInput]
 
 
-class Applied(NamedTuple):
-    """A run of files. The arrays have an entry for each one that was readable and wanted."""
+class Batch(NamedTuple, Generic[Result]):
+    """Some consecutive images, and what a function gave for those that could be read."""
 
-    paths: Sequence[str]
-    faults: list[str | None]
-    places: Array  # In the whole list of files.
-    hashes: Array
-    outputs: Array
+    names: list[str]
+    faults: list[str | None]  # For each image, why it cannot be read.
+    result: Result | None  # None if none of them can.
 
     @property
     def unreadable(self) -> dict[str, str]:
-        return {path: fault for path, fault in zip(self.paths, self.faults, strict=True) if fault}
+        return {name: fault for name, fault in zip(self.names, self.faults, strict=True) if fault}
 
 
-def load(checkpoint: PathLike | Checkpoint) -> Checkpoint:
-    """Read a checkpoint once, to pass it to many calls of `predict` or `evaluate`."""
-    return checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint.read(Path(checkpoint))
+class Predictor:
+    """Runs one checkpoint. It keeps no state between calls, so threads can share it."""
+
+    def __init__(
+        self, checkpoint: Checkpoint, threads: int | None = None, monitor: Monitor | None = None
+    ) -> None:
+        self.checkpoint, self.threads, self.monitor = checkpoint, threads, monitor or Monitor()
+
+    def features(self, records: Array) -> Array:
+        """Return the input of a classifier's last layer, or a generative model's code."""
+        return self.checkpoint.model.features(records["pixels"])
+
+    def logits(self, records: Array) -> Array:
+        return self.checkpoint.classifier.logits_from(self.features(records))
+
+    def map(
+        self, function: Callable[[Array, Array], Result], images: Sequence[ImageInput], task: str
+    ) -> Iterator[Batch[Result]]:
+        """Call `function` with each batch's decoded records and their places, in any thread."""
+
+        def run(start: int, decoded: Decoded) -> Batch[Result]:
+            records, faults = decoded
+            places = range(start, start + len(faults))
+            readable = [place for place, fault in zip(places, faults, strict=True) if not fault]
+            result = function(records, np.array(readable)) if readable else None
+            return Batch([name_of(images[place], place) for place in places], faults, result)
+
+        done, model, rules = 0, self.checkpoint.model, self.checkpoint.preprocessing
+        for batch in map_decoded(run, images, model, rules, self.threads):
+            yield batch
+            done += len(batch.names)
+            self.monitor.progress(task, done, len(images))
+
+    def map_all(
+        self, function: Callable[[Array], Array], images: Sequence[ImageInput], task: str
+    ) -> Array:
+        """Return a row for each of one or more images, all of which must be readable."""
+        rows = []
+        for batch in self.map(lambda records, _: function(records), images, task):
+            if batch.result is None or any(batch.faults):
+                raise ImagerecError("Cannot read {}: {}.".format(*batch.unreadable.popitem()))
+            rows.append(batch.result)
+        return np.concatenate(rows)
 
 
-def as_list(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
-    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+def paths_in(images: Sequence[ImageInput]) -> list[str]:
+    """Return the images that are files or folders, and not in memory."""
+    return [] if isinstance(images, np.ndarray) else [one for one in images if isinstance(one, str)]
 
 
-def expand(paths: Iterable[PathLike]) -> list[str]:
+def with_folders_listed(images: Sequence[ImageInput]) -> Sequence[ImageInput]:
     """Replace folders by their images. One that has none stays, to be reported in its turn."""
-    return [
-        file
-        for path in (os.fspath(one) for one in paths)
-        for file in (os.path.isdir(path) and list(images_under(path))) or [path]
-    ]
-
-
-def log_probabilities(checkpoint: Checkpoint) -> Function:
-    classifier = checkpoint.classifier
-    return lambda records: classifier.log_probabilities(classifier.logits(records["pixels"]))
-
-
-def apply(
-    function: Function,
-    checkpoint: Checkpoint,
-    paths: Sequence[str],
-    threads: int | None,
-    progress: Callable[[int, int], None],
-    wanted: Callable[[Array, Array], Array] | None = None,
-) -> Iterator[Applied]:
-    """Yield results in order. Given places and hashes, `wanted` marks the images to compute."""
-    size = checkpoint.model.batch_size(len(paths))
-
-    def select(start: int, batch: Decoded) -> tuple[Array, Array]:
-        places = start + np.flatnonzero([fault is None for fault in batch.faults])
-        chosen = wanted(places, batch.records["hash"]) if wanted else slice(None)
-        return places[chosen], batch.records[chosen]
-
-    def run(selection: tuple[Array, Array]) -> Array:
-        return function(selection[1]) if len(selection[0]) else np.empty((0, 1))
-
-    decoded = in_batches(decode_files(paths, checkpoint.preprocessing, threads), size)
-    batches = zip(range(0, len(paths), size), decoded, strict=True)
-    # One batch needs no pool, whose start would be a tenth of the time for one image.
-    with ThreadPool(threads) if len(paths) > size else nullcontext(ThreadPool(1)) as pool:
-        while group := list(islice(batches, 4 * pool.size)):
-            selections = [select(*item) for item in group]
-            results = zip(group, selections, pool.map(run, selections), strict=True)
-            for (start, batch), (places, records), outputs in results:
-                files = paths[start : start + size]
-                yield Applied(files, batch.faults, places, records["hash"].copy(), outputs)
-            progress(start + len(files), len(paths))
+    if not (folders := set(filter(os.path.isdir, paths_in(images)))):
+        return images
+    listed: list[ImageInput] = []
+    for one in images:
+        listed += (isinstance(one, str) and one in folders and list(images_under(one))) or [one]
+    return listed

@@ -1,14 +1,15 @@
 """The convolutional network: whitened patches, then stages that each halve the planes."""
 
 import math
-from typing import Any
+from dataclasses import replace
 
+from imagerec.errors import suggestion
 from imagerec.models.components import whitening
 from imagerec.models.family import (
     Design,
     Family,
     Task,
-    epochs_for,
+    default_epochs,
     fit_standardisation,
     power_of_two,
 )
@@ -16,71 +17,76 @@ from imagerec.nn.activations import Dropout, Relu
 from imagerec.nn.combinators import Frozen, Residual, chain
 from imagerec.nn.convolution import Conv, windows
 from imagerec.nn.dense import Dense
-from imagerec.nn.description import parse
+from imagerec.nn.description import Description, parse
 from imagerec.nn.layer import BATCH, Layer, Run
 from imagerec.nn.layout import Flatten, Planes
 from imagerec.nn.network import Network
 from imagerec.nn.normalisation import BatchNorm, Standardise
 from imagerec.nn.pooling import GlobalPool, MaxPool
 from imagerec.runtime.backend import Array, Random, xp
-from imagerec.settings.declarations import Settings, refuse_unused
+from imagerec.settings.values import Settings
 
 _PATCHES = [(3, 1, 12), (4, 2, 24), (6, 4, 24)]  # Size, stride and components of the first layer.
+CUSTOM_TYPES = (
+    *("conv", "max_pool", "average_pool", "global_pool", "flatten", "dense", "residual"),
+    *("batch_norm", "layer_norm", "relu", "gelu", "sigmoid", "tanh", "dropout"),
+    *("tokens", "attention", "class_token"),
+)
 LONG_RUN_EPOCHS = 6  # From here on a network would learn its images by heart, unless they move.
 
 
 class Cnn(Family):
-    sides = (16, 64)
+    size_range = (16, 64)
 
-    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        if "layers" in given:
+    def defaults(self, settings: Settings, task: Task) -> Settings:
+        if settings.layers is not None:
             shaping = ["width", "depth", "fine_patches", "components", "dropout"]
-            refuse_unused(given, shaping, "layers describes the network")
+            settings.refuse_unused(shaping, "layers describes the network")
+        settings = settings.with_defaults(
+            optimizer="muon",
+            epochs=default_epochs(settings, 4 * (50_000 / task.images) ** 0.7, 2, 80),
+            batch_size=power_of_two(task.images / 12, 32, 256),
+        )
+        optimizer, epochs, batch_size = settings.optimizer, settings.epochs, settings.batch_size
         area = task.shape[0] * task.shape[1]
         is_large, is_grey = area > 40 * 40, task.shape[2] == 1
-        epochs = epochs_for(given, 4 * (50_000 / task.images) ** 0.7, 2, 80)
-        is_long = epochs >= LONG_RUN_EPOCHS or "time" in given
-        batch_size = given.get("batch_size", power_of_two(task.images / 12, 32, 256))
-        shard_pixels = 2**15 if given.get("fine_patches") else 2**18
-        optimizer = given.get("optimizer", "muon")
+        is_long = epochs >= LONG_RUN_EPOCHS or settings.time is not None
+        shard_pixels = 2**15 if settings.fine_patches else 2**18
         muon_lr = 0.012 * math.sqrt(batch_size / 256) * min(1, (3 / epochs) ** 0.2)
-        return {
+        return settings.with_defaults(
             # Large images get more stages, which widen; grey ones need fewer filters.
-            "width": 32 if is_large else 48 if is_grey else 72,
+            width=32 if is_large else 48 if is_grey else 72,
             # With few stages the first costs most, and its time is better spent on width.
-            "components": 0 if is_large else min(16, _patches(task, given.get("fine_patches"))[2]),
-            "optimizer": optimizer,
-            "lr": {"muon": round(muon_lr, 4), "adamw": 0.003, "sgd": 0.1}[optimizer],
-            "momentum": 0.6 if optimizer == "muon" else 0.9,
-            "weight_decay": {"muon": 0.0, "adamw": 0.05, "sgd": 0.005}[optimizer],
-            "warmup": 0.04,
-            "label_smoothing": 0.2,
-            "epochs": epochs,
-            "batch_size": batch_size,
-            "shard_size": min(power_of_two(shard_pixels / area, 16, 64), max(8, batch_size // 2)),
-            "shift": 0.07 if is_long else 0.0,
-            "zoom": 0.3 if is_long and is_large else 0.0,
-        }
-
-    def defaults_with_unlabelled(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        with_effort = {"effort": 2.2 * given.get("effort", 1)}
-        usual = self.defaults(
-            task._replace(images=max(task.images, task.unlabelled)), given | with_effort
+            components=0 if is_large else min(16, _patches(settings, task)[2]),
+            lr={"muon": round(muon_lr, 4), "adamw": 0.003, "sgd": 0.1}[optimizer],
+            momentum=0.6 if optimizer == "muon" else 0.9,
+            weight_decay={"muon": 0.0, "adamw": 0.05, "sgd": 0.005}[optimizer],
+            warmup=0.04,
+            label_smoothing=0.2,
+            shard_size=min(power_of_two(shard_pixels / area, 16, 64), max(8, batch_size // 2)),
+            shift=0.07 if is_long else 0.0,
+            zoom=0.3 if is_long and is_large else 0.0,
         )
-        return usual | {"shift": 0.07, "zoom": 0.15, "cutout": 0.45}
 
-    def design(self, task: Task, settings: Settings) -> Design:
+    def defaults_with_unlabelled(self, settings: Settings, task: Task) -> Settings:
+        longer = replace(settings, effort=2.2 * settings.effort)
+        usual = self.defaults(longer, task._replace(images=max(task.images, task.unlabelled)))
+        return replace(usual, effort=settings.effort).with_defaults(
+            shift=0.07, zoom=0.15, cutout=0.45
+        )
+
+    def design(self, settings: Settings, task: Task) -> Design:
         standardise = Standardise()
         if settings.layers is not None:
-            layers = [Frozen([standardise, Planes()]), *parse(settings.layers)]
-            if Network(layers, task.shape).output_shape[0] != BATCH:
+            layers = [Frozen([standardise, Planes()]), *_custom_layers(settings.layers)]
+            if Network(layers, task.shape).output_shape[:-1] != (BATCH,):
                 layers.append(Flatten())
             return Design(
-                [*layers, Dense(len(task.classes))],
+                [*layers, Dense(task.classes)],
                 lambda _, sample, __: fit_standardisation(standardise, sample),
             )
 
-        stem = _patch_layer(task, settings)
+        stem = _patch_layer(settings, task)
         layers = [Frozen([standardise, Planes(), stem, Relu()])]
         layers += _stages([side // stem.stride for side in task.shape[:2]], settings)
         layers += [GlobalPool(), *([Dropout(settings.dropout)] if settings.dropout else [])]
@@ -90,17 +96,34 @@ class Cnn(Family):
             enough = max(16, 2**19 // (task.shape[0] * task.shape[1]))
             _whiten_patches(stem, chain([standardise, Planes()], sample[:enough], Run())[0], random)
 
-        return Design([*layers, Dense(len(task.classes))], prepare)
+        return Design([*layers, Dense(task.classes)], prepare)
 
 
-def _patches(task: Task, is_fine: bool | None) -> tuple[int, int, int]:
+def _custom_layers(descriptions: list[Description]) -> list[Layer]:
+    """Parse a user's layers, which may not be the kinds that only imagerec's own models use."""
+
+    def check(tables: object) -> None:
+        for table in tables if isinstance(tables, list) else []:
+            if isinstance(table, dict) and "type" in table:
+                if (name := str(table["type"])) not in CUSTOM_TYPES:
+                    raise ValueError(
+                        f"unknown layer type '{name}'. {suggestion(name, CUSTOM_TYPES)}"
+                    )
+                check(table.get("layers"))
+                check(table.get("shortcut"))
+
+    check(descriptions)
+    return parse(descriptions)
+
+
+def _patches(settings: Settings, task: Task) -> tuple[int, int, int]:
     """Large images take longer strides, since their single pixels say less."""
     side = min(task.shape[:2])
-    return _PATCHES[max(0, (side >= 24) + (side >= 160) - bool(is_fine))]
+    return _PATCHES[max(0, (side >= 24) + (side >= 160) - settings.fine_patches)]
 
 
-def _patch_layer(task: Task, settings: Settings) -> Conv:
-    size, stride, usual = _patches(task, settings.fine_patches)
+def _patch_layer(settings: Settings, task: Task) -> Conv:
+    size, stride, usual = _patches(settings, task)
     components = min(settings.components or usual, size * size * task.shape[2])
     return Conv(2 * components, size, stride, 1, bias=True)
 

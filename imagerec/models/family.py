@@ -2,21 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from imagerec.errors import SettingsError
 from imagerec.nn.layer import Layer
 from imagerec.nn.network import Network
 from imagerec.nn.normalisation import Standardise
 from imagerec.runtime.backend import Array, Random, xp
-from imagerec.settings.declarations import Settings
+from imagerec.settings.values import Settings
 
 
 class Task(NamedTuple):
-    """What a model's defaults may depend on."""
+    """What a model's defaults and layers may depend on."""
 
-    images: int
-    classes: list[str]
+    images: int  # Those that it trains on, with labels if it is a classifier.
+    classes: int
     shape: tuple[int, int, int]  # (height, width, channels)
     unlabelled: int = 0  # Further images, which have no label.
 
@@ -33,28 +33,30 @@ class Design(NamedTuple):
 
 
 class Family(ABC):
-    sides: tuple[int, int]  # The least and the greatest input side that it takes by default.
+    """A kind of model: its defaults for a task, and its layers."""
+
+    size_range: tuple[int, int]  # The least and the greatest input side that it takes by default.
+    channels: int | None = None  # If it takes only one kind of input.
 
     def input_size(self, width: int, height: int) -> tuple[int, int]:
         """Adjust a size that follows from the data to one that suits the network."""
         return width, height
 
     @abstractmethod
-    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        """Choose the settings that adapt, and refuse given ones that would have no effect."""
+    def defaults(self, settings: Settings, task: Task) -> Settings:
+        """Fill in the settings that adapt, and refuse given ones that would have no effect."""
 
-    def defaults_with_unlabelled(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        """Choose the defaults that change when an epoch is a pass over unlabelled images."""
+    def defaults_with_unlabelled(self, settings: Settings, task: Task) -> Settings:
+        """Do the same for a run that also learns from unlabelled images."""
         raise SettingsError("--unlabelled is for --model mlp and cnn.")
 
     @abstractmethod
-    def design(self, task: Task, settings: Settings) -> Design: ...
+    def design(self, settings: Settings, task: Task) -> Design: ...
 
 
-def epochs_for(given: dict[str, Any], usual: float, least: int, most: int) -> int:
-    """Return the given number of epochs, or else the usual one, within limits, times the effort."""
-    epochs: int = given.get("epochs", round(max(least, min(most, usual)) * given.get("effort", 1)))
-    return max(1, epochs)
+def default_epochs(settings: Settings, usual: float, least: int, most: int) -> int:
+    """Return the usual number of epochs, within limits, times the effort."""
+    return max(1, round(max(least, min(most, usual)) * settings.effort))
 
 
 def power_of_two(value: float, least: int, most: int) -> int:

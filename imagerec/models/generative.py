@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from imagerec.errors import SettingsError
-from imagerec.models.family import Design, Family, Task, epochs_for, power_of_two
+from imagerec.models.family import Design, Family, Task, default_epochs, power_of_two
 from imagerec.nn.activations import Relu, Sigmoid
 from imagerec.nn.combinators import Frozen
 from imagerec.nn.dense import Dense
@@ -20,35 +20,33 @@ from imagerec.nn.layout import Flatten
 from imagerec.nn.network import Network
 from imagerec.nn.normalisation import Standardise
 from imagerec.runtime.backend import Array, Random, xp
-from imagerec.settings.declarations import Settings
+from imagerec.settings.values import Settings
 
 ATTENTION_GRID = 12
 
 
 @dataclass
 class Method(Family):
-    make: Callable[[Task, Settings], Generative]
+    make: Callable[[Settings, Task], Generative]
     usual: dict[str, Any]  # For 60,000 images. Fewer get more epochs.
 
-    sides = (1, 32)
+    size_range = (1, 32)
 
-    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        batch_size = given.get("batch_size", power_of_two(task.images / 12, 32, 128))
+    def defaults(self, settings: Settings, task: Task) -> Settings:
+        batch_size = power_of_two(task.images / 12, 32, 128)
+        usual = settings.with_defaults(**self.usual, batch_size=batch_size, warmup=0.03)
         epochs = self.usual["epochs"] * math.sqrt(60_000 / task.images)
-        sampler = given.get("sampler", self.usual.get("sampler"))
-        return self.usual | {
-            "epochs": epochs_for(given, epochs, 3, 300),
-            "batch_size": batch_size,
-            "shard_size": max(32, min(128, batch_size // 2)),
-            "warmup": 0.03,
-            "lr": self.usual["lr"] * (10 if given.get("optimizer") == "sgd" else 1),
-            "steps": self.usual.get("steps", 3 if sampler == "perturb-and-map" else 1),
-        }
+        return usual.with_defaults(
+            epochs=default_epochs(settings, epochs, 3, 300),
+            shard_size=max(32, min(128, usual.batch_size // 2)),
+            lr=usual.lr * (10 if usual.optimizer == "sgd" else 1),
+            steps=3 if usual.sampler == "perturb-and-map" else usual.steps,
+        )
 
-    def design(self, task: Task, settings: Settings) -> Design:
+    def design(self, settings: Settings, task: Task) -> Design:
         if not settings.hidden:
             raise SettingsError(f"--method {settings.method} needs a hidden layer.")
-        scale, model = Standardise(), self.make(task, settings)
+        scale, model = Standardise(), self.make(settings, task)
 
         def prepare(network: Network, sample: Array, random: Random) -> None:
             scale.deviation.value = xp.full(task.shape[-1], 255, xp.float32)
@@ -61,12 +59,12 @@ def _stack(widths: tuple[int, ...], outputs: int) -> list[Layer]:
     return [*(layer for width in widths for layer in (Dense(width), Relu())), Dense(outputs)]
 
 
-def _autoencoder(task: Task, settings: Settings) -> Generative:
+def _autoencoder(settings: Settings, task: Task) -> Generative:
     decoder = [*_stack(settings.hidden[::-1], math.prod(task.shape)), Sigmoid()]
     return Autoencoder(_stack(settings.hidden, settings.code), decoder)
 
 
-def _vae(task: Task, settings: Settings) -> Generative:
+def _vae(settings: Settings, task: Task) -> Generative:
     decoder = _stack(settings.hidden[::-1], math.prod(task.shape))
     return Vae(_stack(settings.hidden, 2 * settings.code), decoder)
 
@@ -88,7 +86,7 @@ def _rbm(units: int, settings: Settings) -> Rbm:
     return Rbm(units, *_sampling(settings), perturb=settings.sampler == "perturb-and-map")
 
 
-def _draw(task: Task, settings: Settings) -> Generative:
+def _draw(settings: Settings, task: Task) -> Generative:
     height, width, _ = task.shape
     window = min(ATTENTION_GRID, max(height, width)) if settings.attention else 0
     return Draw(height, width, _only_width(settings), settings.code, settings.steps, window)
@@ -102,21 +100,21 @@ METHODS = {
         _autoencoder, {"hidden": (512, 256), "code": 30, "epochs": 20, "lr": 0.002}
     ),
     "rbm": Method(
-        lambda _, s: _rbm(_only_width(s), s), _MACHINE | {"sampler": "pcd", "epochs": 40}
+        lambda s, _: _rbm(_only_width(s), s), _MACHINE | {"sampler": "pcd", "epochs": 40}
     ),
     "gaussian-rbm": Method(
-        lambda _, s: GaussianRbm(_only_width(s), *_sampling(s)), _MACHINE | {"lr": 0.0005}
+        lambda s, _: GaussianRbm(_only_width(s), *_sampling(s)), _MACHINE | {"lr": 0.0005}
     ),
-    "spike-slab-rbm": Method(lambda _, s: SpikeSlabRbm(_only_width(s), *_sampling(s)), _MACHINE),
+    "spike-slab-rbm": Method(lambda s, _: SpikeSlabRbm(_only_width(s), *_sampling(s)), _MACHINE),
     "subspace-rbm": Method(
-        lambda _, s: SubspaceRbm(_only_width(s), *_sampling(s)), _MACHINE | {"hidden": (300,)}
+        lambda s, _: SubspaceRbm(_only_width(s), *_sampling(s)), _MACHINE | {"hidden": (300,)}
     ),
     "dbn": Method(
-        lambda _, s: Dbn([_rbm(units, s) for units in s.hidden]),
+        lambda s, _: Dbn([_rbm(units, s) for units in s.hidden]),
         _MACHINE | {"hidden": (500, 1000), "epochs": 12, "sampler": "pcd"},
     ),
     "dbm": Method(
-        lambda _, s: Dbm(s.hidden, s.batch_size, s.steps),
+        lambda s, _: Dbm(s.hidden, s.batch_size, s.steps),
         {"hidden": (500, 1000), "epochs": 6, "lr": 0.002, "momentum": 0.0},
     ),
     "vae": Method(_vae, {"hidden": (512, 384), "code": 32, "epochs": 60, "lr": 0.002}),

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import cast
 
-from imagerec.models.model import Model, mean_output
-from imagerec.nn.generative.base import Generative
-from imagerec.runtime.backend import Array
+from imagerec.models.model import Model
+from imagerec.nn.generative.base import Generative, Likelihood, bernoulli, squared_error
+from imagerec.runtime.backend import Array, random_stream, xp
 
 
 @dataclass
@@ -21,7 +21,21 @@ class Generator(Model):
         return cast(Generative, self.network.layers[-1])
 
     def rows(self, images: Array) -> Array:
-        return mean_output(self.network.stem, [images])
+        return self.stem(images)
+
+    def figures(
+        self, images: Array, seeds: list[int], likelihood: Likelihood | None
+    ) -> dict[str, Array]:
+        """Return each image's reconstruction error, and the estimates that `likelihood` gives.
+
+        Those take binary pixels, which each image draws from its own seed.
+        """
+        rows = self.rows(images)
+        errors = {"squared_error": squared_error(rows, self.layer.reconstruct(rows))}
+        if not likelihood:
+            return errors
+        binary = xp.stack(list(map(bernoulli, rows, map(random_stream, seeds))))
+        return errors | likelihood(binary, random_stream(seeds[0]))
 
     def images(self, rows: Array) -> Array:
         return 255 * rows.reshape(-1, *self.network.example_shape)

@@ -1,9 +1,9 @@
 """Starting a classifier from a trained one, or from a model of unlabelled images."""
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from imagerec.models.classifier import Classifier
-from imagerec.models.family import Design, Task, epochs_for, power_of_two
+from imagerec.models.family import Design, Task, default_epochs, power_of_two
 from imagerec.models.model import Model
 from imagerec.nn.activations import Dropout
 from imagerec.nn.dense import Dense
@@ -11,6 +11,7 @@ from imagerec.nn.description import describe, parse
 from imagerec.nn.network import Network
 from imagerec.nn.parameters import Initialiser, Shape, fixed
 from imagerec.runtime.backend import Array, Random
+from imagerec.settings.values import Settings
 
 if TYPE_CHECKING:
     from imagerec.models.generator import Generator
@@ -42,18 +43,20 @@ def continuation(earlier: Classifier, classes: list[str]) -> Design:
     return Design(layers, prepare)
 
 
-def fine_tuning_defaults(task: Task, given: dict[str, Any]) -> dict[str, Any]:
-    """Gentle steps, so that what was learned without labels is refined and not erased."""
-    batch_size = given.get("batch_size", power_of_two(task.images / 24, 32, 256))
-    return {
-        "epochs": epochs_for(given, 25 * (60_000 / task.images) ** 0.35, 5, 100),
-        "batch_size": batch_size,
-        "shard_size": max(64, batch_size // 2),
-        "lr": 0.1 if given.get("optimizer") == "sgd" else 0.003,
-        "weight_decay": 0.0,
-        "dropout": 0.1,
-        "shift": 0.04,
-    }
+def refining_defaults(settings: Settings, task: Task) -> Settings:
+    """Take small steps, so that what was learned without labels is refined and not erased."""
+    settings = settings.with_defaults(
+        lr=0.1 if settings.optimizer == "sgd" else 0.003, weight_decay=0.0
+    )
+    if task.unlabelled:
+        return settings
+    settings = settings.with_defaults(batch_size=power_of_two(task.images / 24, 32, 256))
+    return settings.with_defaults(
+        epochs=default_epochs(settings, 25 * (60_000 / task.images) ** 0.35, 5, 100),
+        shard_size=max(64, settings.batch_size // 2),
+        dropout=0.1,
+        shift=0.04,
+    )
 
 
 def on_top_of(earlier: Model, classes: int, dropout: float) -> Design:

@@ -41,6 +41,11 @@ class Network:
         return self.layers[0].layers if isinstance(self.layers[0], Frozen) else []
 
     @property
+    def stem_shape(self) -> Shape:
+        """The shape of what the body takes."""
+        return self.outputs[self.stem[0]] if self.stem else (BATCH, *self.example_shape)
+
+    @property
     def body(self) -> list[Layer]:
         return self.layers[len(self.stem) :]
 

@@ -2,8 +2,10 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
+
+from xxhash import xxh3_64
 
 from imagerec.runtime.backend import Array, Random, xp
 
@@ -66,6 +68,14 @@ class Scope:
         stored_axes = stored_axes or tuple(range(len(shape)))
         self.declared.append(Parameter(self.prefix + name, shape, role, initialise, stored_axes))
         return self.declared[-1]
+
+
+def fingerprint(parameters: Iterable[Parameter]) -> str:
+    """Return a hash of the parameters' values."""
+    digest = xxh3_64()
+    for parameter in parameters:
+        digest.update(parameter.value.data)
+    return digest.hexdigest()
 
 
 def zeros(_: Random, shape: Shape) -> Array:

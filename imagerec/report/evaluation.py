@@ -10,7 +10,7 @@ import numpy as np
 
 from imagerec.data.sources.listing import relative_to
 from imagerec.errors import counted
-from imagerec.report.metrics import Scores
+from imagerec.models.heads.scores import Scores
 from imagerec.report.text import csv_cell, printable, span
 
 MARKDOWN_CLASSES = 30

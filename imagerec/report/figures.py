@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from imagerec.report.metrics import Scores
+from imagerec.models.heads.scores import Scores
 from imagerec.report.text import printable
 from imagerec.runtime.backend import Array
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from imagerec.report.metrics import Scores
+from imagerec.models.heads.scores import Scores
 from imagerec.runtime.backend import Array
 
 FALSE_ALARMS = 0.05  # At most, for two equally good models: half overall, half for all classes.

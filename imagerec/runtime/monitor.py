@@ -21,3 +21,11 @@ class Monitor:
     def epoch(self, record: dict[str, float]) -> None:
         """An epoch ended. The record is its entry in the checkpoint's history."""
         _log.info("%s", record)
+
+
+class SilentMonitor(Monitor):
+    def note(self, message: str) -> None:
+        pass
+
+    def epoch(self, record: dict[str, float]) -> None:
+        pass

@@ -115,7 +115,7 @@ class Ranks:
             if isinstance(answer, _Failure):
                 self._has_ended = True
                 where = f"Rank {number} on {answer.host} failed: " if number else ""
-                raise answer.kind(where + answer.message)
+                raise answer.kind(*(where + answer.message).split("\n"))
 
 
 ALONE = Ranks()

@@ -1,16 +1,16 @@
 """Threads that share out array work."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from imagerec.runtime.blas import one_blas_thread
-from imagerec.runtime.machine import available_memory as available_memory
-from imagerec.runtime.machine import usable_cores as usable_cores
+from imagerec.runtime.machine import usable_cores
 from imagerec.runtime.mpi import ALONE, Ranks
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
+    from concurrent.futures import Executor, Future
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -67,3 +67,22 @@ class ThreadPool:
         for helper in helping:
             helper.result()
         return [results[index] for index in range(len(items))]
+
+    def stream(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Yield `function` of each item, in order, while the threads work a few items ahead."""
+        work = one_blas_thread()(function)
+        if len(items) <= 1 or self.size == 1:
+            yield from map(work, items)
+            return
+        from concurrent.futures import ThreadPoolExecutor
+
+        pending: deque[Future[Result]] = deque()
+        workers = ThreadPoolExecutor(self.size)
+        try:
+            for item in items:
+                pending.append(workers.submit(work, item))
+                if len(pending) > 4 * self.size:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+        finally:
+            workers.shutdown(cancel_futures=True)

@@ -1,101 +1,31 @@
 """Every setting, declared once. Flags, TOML keys, the reference page and checkpoints follow it."""
 
-import math
-import re
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from imagerec.errors import SettingsError, suggestion
-from imagerec.runtime.limits import MAX_SIDE
+from imagerec.settings.kinds import (
+    DURATION,
+    FACTOR,
+    FRACTION,
+    LAYERS,
+    NOT_NEGATIVE,
+    PATH,
+    POSITIVE,
+    PROPORTION,
+    SIZE,
+    SWITCH,
+    TEXT,
+    WIDTHS,
+    Kind,
+    choice,
+    whole,
+)
 
 RESNETS = ("resnet18", "resnet50")
 PRETRAINED = (*RESNETS, "dinov2-small")
 CLASSIFIERS = ("mlp", "cnn", *PRETRAINED)
 MACHINES = ("rbm", "gaussian-rbm", "spike-slab-rbm", "subspace-rbm", "dbn")
 METHODS = ("autoencoder", *MACHINES, "dbm", "vae", "draw")
-
-
-class Kind(NamedTuple):
-    """The values that a setting takes. `read` accepts typed text too, or raises ValueError."""
-
-    metavar: str
-    limits: str
-    read: Callable[[Any], Any]
-
-
-def _checked(value: Any, acceptable: bool) -> Any:
-    if not acceptable:
-        raise ValueError(value)
-    return value
-
-
-def _is_number(value: object, kind: type) -> bool:
-    return isinstance(value, (kind, str)) and not isinstance(value, bool)
-
-
-def whole(least: int, most: int = 2**31 - 1) -> Kind:
-    def read(value: Any) -> Any:
-        number = int(_checked(value, _is_number(value, Integral)))
-        return _checked(number, least <= number <= most)
-
-    return Kind("N", f"a whole number from {least} to {most:,}", read)
-
-
-def real(limits: str, within: Callable[[float], bool]) -> Kind:
-    def read(value: Any) -> Any:
-        number = float(_checked(value, _is_number(value, Real)))
-        return _checked(number, math.isfinite(number) and within(number))
-
-    return Kind("X", f"a number {limits}", read)
-
-
-def choice(*names: str) -> Kind:
-    def read(value: Any) -> Any:
-        return _checked(str(value).lower(), str(value).lower() in names)
-
-    return Kind("|".join(names), "one of " + ", ".join(names), read)
-
-
-def _read_widths(value: Any) -> tuple[int, ...]:
-    if isinstance(value, str):
-        value = [] if value.strip().lower() in ("none", "0") else re.findall(r"[^,\s]+", value)
-    listed = value if isinstance(value, list | tuple) else [value]
-    return tuple(whole(1).read(width) for width in listed)
-
-
-def _read_size(value: Any) -> tuple[int, ...]:
-    listed = value if isinstance(value, list | tuple) else re.split("[xX×]", str(value))
-    sides = [whole(1, MAX_SIDE).read(side) for side in _checked(listed, len(listed) in (1, 2))]
-    return sides[0], sides[-1]
-
-
-def _read_duration(value: Any) -> Any:
-    text = str(value).replace(" ", "").lower()
-    parts = re.fullmatch(r"(?:([\d.]+)h)?(?:([\d.]+)m(?:in)?)?(?:([\d.]+)s?)?", text)
-    hours, minutes, seconds = map(float, _checked(parts, parts is not None).groups("0"))
-    return POSITIVE.read(3600 * hours + 60 * minutes + seconds)
-
-
-def _read_layers(value: Any) -> Any:
-    return list(_checked(value, isinstance(value, list | tuple)))
-
-
-POSITIVE = real("above 0", lambda x: x > 0)
-NOT_NEGATIVE = real("of at least 0", lambda x: x >= 0)
-FRACTION = real("from 0 to below 1", lambda x: 0 <= x < 1)
-PROPORTION = real("from 0 to 1", lambda x: 0 <= x <= 1)
-SWITCH = Kind("", "true or false", lambda value: _checked(value, isinstance(value, bool)))
-TEXT = Kind("TEXT", "text", lambda value: _checked(value, isinstance(value, str) and value != ""))
-PATH = Kind(
-    "PATH", "a path", lambda value: TEXT.read(str(value) if isinstance(value, Path) else value)
-)
-WIDTHS = Kind("N,N", "layer widths such as 512,256, or none", _read_widths)
-SIZE = Kind("N|WxH", f"a size such as 32 or 64x48, at most {MAX_SIDE} a side", _read_size)
-DURATION = Kind("TIME", "a duration such as 90s, 2m or 1h30m", _read_duration)
-LAYERS = Kind("", "a list of layer tables", _read_layers)
 
 
 def setting(
@@ -107,8 +37,8 @@ def setting(
 
 
 @dataclass(frozen=True)
-class Settings:
-    """Everything that decides what a run learns."""
+class Declarations:
+    """Everything that decides what a run learns. `Settings` adds the ways to combine them."""
 
     model: str = setting("mlp", choice(*CLASSIFIERS), "The kind of network.", models=CLASSIFIERS)
     method: str | None = setting(None, choice(*METHODS), "The kind of model.", models=METHODS)
@@ -228,7 +158,7 @@ class Settings:
         0.15, FRACTION, "Share of the run in which the rate rises.", adapts=True
     )
     epochs: int = setting(10, whole(1), "Passes over the training images.", adapts=True)
-    effort: float = setting(1.0, POSITIVE, "Multiply the default number of epochs instead.")
+    effort: float = setting(1.0, FACTOR, "Multiply the default number of epochs instead.")
     time: float | None = setting(None, DURATION, "Fit the whole run into this time instead.")
     patience: int | None = setting(
         None, whole(1), "Stop after this many epochs without a better score; keep the best weights."
@@ -260,13 +190,8 @@ class Settings:
         0.0, FRACTION, "Largest random change in brightness, as a share.", adapts=True
     )
 
-    @property
-    def kind(self) -> str:
-        return self.method or self.model
 
-
-DECLARED = {declared.name: declared for declared in fields(Settings)}
-_LENGTHS = ("epochs", "effort", "time")
+DECLARED = {declared.name: declared for declared in fields(Declarations)}
 
 
 def settings_of(*kinds: str) -> list[str]:
@@ -274,46 +199,3 @@ def settings_of(*kinds: str) -> list[str]:
     return [
         name for name, one in DECLARED.items() if set(kinds) & set(one.metadata["models"] or kinds)
     ]
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def read_value(name: str, kind: Kind, value: Any) -> Any:
-    try:
-        return kind.read(value)
-    except ValueError:
-        raise SettingsError(f"{flag(name)} must be {kind.limits}, not {value!r}.") from None
-
-
-def read_values(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Check and convert each value. None means not given."""
-    given = {}
-    for key, value in values.items():
-        name = key.replace("-", "_")
-        if name not in DECLARED:
-            raise SettingsError(f"There is no setting '{key}'. {suggestion(name, DECLARED)}")
-        if value is not None:
-            given[name] = read_value(name, DECLARED[name].metadata["kind"], value)
-    return given
-
-
-def read_settings(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Read the values that a user gave, which must also agree with each other."""
-    given = read_values(values)
-    if len(lengths := [flag(name) for name in _LENGTHS if name in given]) > 1:
-        raise SettingsError(f"{' and '.join(lengths)} each set the run's length. Give one of them.")
-    return given
-
-
-def overlay(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
-    """Let later settings win. One way to give the run's length replaces the others."""
-    lengths = _LENGTHS if later.keys() & _LENGTHS else ()
-    return {name: value for name, value in earlier.items() if name not in lengths} | dict(later)
-
-
-def refuse_unused(given: Mapping[str, Any], names: list[str], reason: str) -> None:
-    """A value that the user gave is used or refused, never ignored."""
-    if unused := [flag(name) for name in names if name in given]:
-        raise SettingsError(f"{' and '.join(unused)} would have no effect: {reason}.")

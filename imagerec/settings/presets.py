@@ -2,40 +2,51 @@
 
 import os
 import tomllib
-from collections.abc import Sequence
-from importlib import resources
-from importlib.resources.abc import Traversable
+from collections.abc import Mapping, Sequence
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from imagerec.errors import ImagerecError, SettingsError, suggestion
-from imagerec.settings.declarations import overlay, read_settings
+from imagerec.runtime.files import PathLike
+from imagerec.settings.values import Settings
+
+if TYPE_CHECKING:
+    from importlib.resources.abc import Traversable
+
+Configs = PathLike | Sequence[PathLike]
 
 
-def presets() -> dict[str, Traversable]:
+def presets() -> "dict[str, Traversable]":
+    from importlib import resources
+
     files = sorted(resources.files("imagerec.configs").iterdir(), key=lambda file: file.name)
     return {file.name.removesuffix(".toml"): file for file in files if file.name.endswith(".toml")}
 
 
-def read_configs(configs: Sequence[str | os.PathLike[str]]) -> dict[str, Any]:
-    """Combine presets, then files, each in the order given."""
-    known = presets()
-    names = [os.fspath(config) for config in configs]
-    settings: dict[str, Any] = {}
-    for name in sorted(names, key=lambda name: name not in known):
-        file = known.get(name, Path(name))
-        try:
-            values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-            settings = overlay(settings, read_settings(values))
-        except OSError as error:
-            raise ImagerecError(
-                f"{name} is neither a preset nor a readable file ({error.strerror})."
-                f" {suggestion(name, known)}"
-            ) from None
-        except UnicodeDecodeError:
-            raise ImagerecError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
-        except tomllib.TOMLDecodeError as error:
-            raise ImagerecError(f"{name} is not valid TOML: {error}.") from None
-        except SettingsError as error:
-            raise ImagerecError(f"In {name}: {error}") from None
-    return settings
+def read_settings(config: Configs, values: Mapping[str, Any]) -> Settings:
+    """Combine presets, then files, then single values. Later ones win."""
+    names = [config] if isinstance(config, str | os.PathLike) else config
+    known = presets() if names else {}
+    ordered = sorted(
+        (os.fspath(name) for name in names if name), key=lambda name: name not in known
+    )
+    layers = [*(_read_config(name, known) for name in ordered), Settings.read(values)]
+    return reduce(Settings.overridden_by, layers)
+
+
+def _read_config(name: str, known: "dict[str, Traversable]") -> Settings:
+    try:
+        text = known.get(name, Path(name)).read_text(encoding="utf-8-sig")
+        return Settings.read(tomllib.loads(text))
+    except OSError as error:
+        raise ImagerecError(
+            f"{name} is neither a preset nor a readable file ({error.strerror})."
+            f" {suggestion(name, known)}"
+        ) from None
+    except UnicodeDecodeError:
+        raise ImagerecError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ImagerecError(f"{name} is not valid TOML: {error}.") from None
+    except SettingsError as error:
+        raise ImagerecError(f"In {name}: {error}") from None

@@ -1,49 +1,60 @@
 """Cross-validation: a prediction for each image, by a model that did not train on it."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from imagerec.data.splits.assignment import assign_folds, split_keys
 from imagerec.errors import ImagerecError
-from imagerec.report.metrics import Scores, summarise
-from imagerec.runtime.backend import Array
-from imagerec.settings.declarations import Settings
-from imagerec.training.examples import Examples
-from imagerec.training.feeds import Features
-from imagerec.training.fit import Fit
+from imagerec.models.heads.head import Head
+from imagerec.models.heads.scores import Scores
+from imagerec.runtime.job import JobContext
+from imagerec.runtime.monitor import Monitor
+from imagerec.training.fit import fit
+from imagerec.training.load import Examples
+from imagerec.training.plan import Plan
 
 
 class CrossValidation(NamedTuple):
-    scores: Scores  # In the order of the examples' pool.
+    scores: Scores  # In the order of the images.
     accuracies: list[float]  # Of each fold.
+    head: Head  # Calibrated on all the folds' predictions.
 
 
-def cross_validate(
-    examples: Examples, given: dict[str, Any], features: Features, count: int
-) -> CrossValidation:
-    """Split the whole pool into `count` folds. Copies and groups stay within one."""
-    pool = examples.pool
-    ranks = split_keys(pool.hashes, pool.groups, given.get("seed", Settings.seed))
-    if (units := len(np.unique(ranks))) < count:
-        raise ImagerecError(f"{count} folds need as many distinct images or groups, not {units}.")
-    folds = assign_folds(ranks, pool.labels, count)
+def cross_validate(plan: Plan, examples: Examples, count: int, job: JobContext) -> CrossValidation:
+    """Divide `examples.train` into `count` folds. Copies and groups stay within one."""
+    images = examples.train
+    keys = split_keys(images.hashes, images.groups, plan.settings.seed)
+    if (distinct := len(np.unique(keys))) < count:
+        raise ImagerecError(
+            f"{count} folds need as many distinct images or groups, not {distinct}."
+        )
+    folds = assign_folds(keys, images.targets, count)
 
-    def outcomes_of(fold: int) -> tuple[Array, Array, Array]:
-        held = folds == fold
-        fit = Fit(replace(examples, train=pool[~held], validation=pool[held]), given, features)
-        for progress in fit.trainer.run():
-            if progress.restart:
-                features.monitor.note(progress.restart)
-            features.monitor.progress("Cross-validating", fold + progress.fraction, count)
-        log_probabilities = fit.calibrate()
-        del fit.trainer  # The two refer to each other, which would keep the fold's features alive.
-        return summarise(pool.labels[held], log_probabilities)
+    logits = np.empty((len(images), plan.task.classes), np.float32)
+    for fold in range(count):
+        is_held = folds == fold
+        part = replace(examples, train=images[~is_held], validation=images[is_held])
+        monitor = _FoldMonitor(job.monitor, fold, count)
+        logits[is_held] = fit(plan, part, replace(job, monitor=monitor)).validation_logits
+    head = plan.head.calibrated(logits, images.targets)
+    scores = head.scores(logits, images.targets)
+    accuracies = np.bincount(folds, scores.is_right) / np.bincount(folds)
+    return CrossValidation(scores, accuracies.tolist(), head)
 
-    parts = [outcomes_of(fold) for fold in range(count)]
-    in_pool_order = folds.argsort(kind="stable").argsort()
-    outcomes = (np.concatenate(column)[in_pool_order] for column in zip(*parts, strict=True))
-    scores = Scores(examples.classes, pool.labels, *outcomes)
-    accuracies = np.bincount(folds, scores.predicted == scores.labels) / np.bincount(folds)
-    return CrossValidation(scores, accuracies.tolist())
+
+class _FoldMonitor(Monitor):
+    """Shows the folds as one task."""
+
+    def __init__(self, monitor: Monitor, fold: int, count: int) -> None:
+        self.monitor, self.fold, self.count = monitor, fold, count
+
+    def note(self, message: str) -> None:
+        self.monitor.note(message)
+
+    def progress(self, task: str, done: float, total: float) -> None:
+        self.monitor.progress("Cross-validating", self.fold + done / total, self.count)
+
+    def epoch(self, record: dict[str, float]) -> None:
+        pass

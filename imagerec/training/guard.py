@@ -10,7 +10,7 @@ CHECK_EVERY = 8  # Steps. Their mean loss is steady enough to judge.
 class Guard:
     """Watches the mean loss of each few steps, against the loss of a network that knows nothing."""
 
-    ignorant: float
+    chance_loss: float
     lowest: float = math.inf
     highest: float = 0.0
     stalled: int = 0
@@ -21,12 +21,12 @@ class Guard:
             return "the loss is no longer finite"
         if not weights_are_finite:
             return "the weights are no longer finite"
-        if loss > 5 * self.ignorant:
+        if loss > 5 * self.chance_loss:
             return "the loss exploded"
         self.lowest, self.highest = min(self.lowest, loss), max(self.highest, loss)
         # A network that once did better, or far worse, and now only guesses has lost its units.
-        was_upset = self.lowest < 0.75 * self.ignorant or self.highest > 1.5 * self.ignorant
-        self.stalled = self.stalled + 1 if was_upset and loss > 0.95 * self.ignorant else 0
+        was_upset = self.lowest < 0.75 * self.chance_loss or self.highest > 1.5 * self.chance_loss
+        self.stalled = self.stalled + 1 if was_upset and loss > 0.95 * self.chance_loss else 0
         if self.stalled >= (1 if is_last else 4):
             return "the loss rose and the network stopped learning"
         return None

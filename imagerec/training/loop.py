@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from imagerec.nn.layer import Run
 from imagerec.nn.network import Network
 from imagerec.runtime.backend import Array, random_stream, xp
 from imagerec.runtime.threads import ThreadPool
-from imagerec.settings.declarations import Settings
+from imagerec.settings.values import Settings
 from imagerec.training.guard import CHECK_EVERY, Guard
 from imagerec.training.objectives import Objective
 from imagerec.training.optimizer import Optimizer, rate_share
@@ -85,12 +85,12 @@ class Trainer:
         self._bounds = [0.0, *accumulate(stage.share for stage in stages[:-1]), 1.0]
         self.validation, self.safe_lr, self.deadline = validation, safe_lr, math.inf
         self.ranks = pool.ranks
-        self.shards = Shards(stages[0].objective.examples, settings, self.ranks)
+        self.shards = Shards(stages[0].objective.examples, settings, pool)
         self._gradients = {shard: xp.empty(network.size, xp.float32) for shard in self.shards.own}
         self._step_seconds = 0.0
         self._begin(restarts=0, lr=settings.lr)
 
-    def run(self) -> Iterator[Progress]:
+    def run(self) -> Generator[Progress, None, None]:
         while self.attempt.fraction < 1:
             self._step()
             attempt = self.attempt
@@ -109,6 +109,17 @@ class Trainer:
     @property
     def objective(self) -> Objective:
         return self.stages[self.attempt.stage].objective
+
+    @property
+    def idle_ranks(self) -> str | None:
+        """A warning, if there are too few shards for every rank to have one."""
+        if self.shards.count >= self.ranks.count:
+            return None
+        return (
+            f"A batch has {counted(self.shards.count, 'shard')}, so only {self.shards.count} of"
+            f" {self.ranks.count} ranks can train. To use all, raise --batch-size or lower"
+            " --shard-size."
+        )
 
     @property
     def is_finite(self) -> bool:
@@ -172,8 +183,8 @@ class Trainer:
             attempt.step - attempt.stage_start,
         )
         self.optimizer.step(self._all_gradients(), rate, step, self.pool)
-        if step == 0:  # Trained weights can start out worse than ignorant on new data.
-            attempt.guard.ignorant = max(attempt.guard.ignorant, float(loss))
+        if step == 0:  # Trained weights can start out worse than chance on new data.
+            attempt.guard.chance_loss = max(attempt.guard.chance_loss, float(loss))
         attempt.step, attempt.fraction = attempt.step + 1, reached
         attempt.recent_loss += loss
         attempt.epoch_loss += loss
@@ -215,7 +226,7 @@ class Trainer:
     @xp.errstate(all="ignore")
     def _fault_of_final_weights(self) -> str | None:
         """No step has seen the last update, and a short run can die between two checks."""
-        if self.objective.beats_guessing(self.shards.probes):
+        if self.objective.beats_guessing(self.shards.spot_checks):
             return None
         return "the network ended up no better than guessing"
 

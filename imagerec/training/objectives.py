@@ -5,21 +5,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from imagerec.models.heads.head import Loss
 from imagerec.nn.combinators import chain
-from imagerec.nn.generative.base import Generative, Loss, squared_error
+from imagerec.nn.generative import base as generative
 from imagerec.nn.layer import Layer, Run
-from imagerec.nn.losses import cross_entropy, log_softmax
 from imagerec.runtime.backend import Array, xp
-from imagerec.settings.declarations import Settings
 
-CLEARLY = 0.95
+GUESSING_MARGIN = 0.95  # A loss below this share of a guesser's is clearly better.
 
 Inputs = Callable[[Array, int, Run], Array]  # (examples, epoch, run) → a batch
 
 
 class Objective(Protocol):
-    examples: int
-    chance_loss: float  # That of a network which knows nothing; 0 if that is not known.
+    @property
+    def examples(self) -> int: ...
+
+    @property
+    def chance_loss(self) -> float:
+        """The loss of a network that knows nothing, or 0 if that is not known."""
 
     def __call__(self, examples: Array, epoch: int, run: Run) -> Array:
         """Add `run.share` times the gradient of these examples' mean loss, and return that loss."""
@@ -29,83 +32,56 @@ class Objective(Protocol):
 
 
 class Classification:
-    """Softmax cross-entropy against smoothed labels.
+    """A head's loss on labelled images."""
 
-    With `balance`, the log of each class's frequency is added to its logit in training only. The
-    network then need not learn which classes are common, and so does not favour them (Menon et
-    al., 2021). Labels are smoothed towards the same frequencies: an even spread would look like
-    evidence for the rare classes.
-    """
-
-    def __init__(
-        self,
-        layers: Sequence[Layer],
-        inputs: Inputs,
-        labels: Array,
-        classes: int,
-        settings: Settings,
-    ) -> None:
-        self.layers, self.inputs, self.labels = layers, inputs, labels
-        self.examples = len(labels)
-        counts = xp.maximum(xp.bincount(labels, minlength=classes), 1)
-        frequencies = (counts / counts.sum()).astype(xp.float32)
-        self.chance_loss = math.log(classes)
-        self.guessing_loss = float(-frequencies @ xp.log(frequencies))
-        prior = frequencies if settings.balance else xp.full(classes, 1 / classes, xp.float32)
-        self.log_prior = xp.log(prior)
-        self.spread = settings.label_smoothing * prior
-        self.kept = 1 - settings.label_smoothing
+    def __init__(self, layers: Sequence[Layer], inputs: Inputs, targets: Array, loss: Loss) -> None:
+        self.layers, self.inputs, self.targets, self.loss = layers, inputs, targets, loss
+        self.examples, self.chance_loss = len(targets), loss.chance
 
     def __call__(self, examples: Array, epoch: int, run: Run) -> Array:
         logits, backward = chain(self.layers, self.inputs(examples, epoch, run), run)
-        loss, d_logits = self.loss(logits, self.labels[examples])
+        loss, d_logits = self.loss(logits, self.targets[examples])
         backward(d_logits * run.share)
         return loss
 
     def beats_guessing(self, examples: Array) -> bool:
-        return bool(self(examples, 0, Run()) < CLEARLY * self.guessing_loss)
-
-    def loss(self, logits: Array, labels: Array) -> tuple[Array, Array]:
-        targets = self.spread.astype(logits.dtype)[None].repeat(len(labels), axis=0)
-        targets[xp.arange(len(labels)), labels] += self.kept
-        return cross_entropy(logits + self.log_prior, targets)
+        return bool(self(examples, 0, Run()) < GUESSING_MARGIN * self.loss.guessing)
 
 
-class ManyHeads:
+class ParallelFolds:
     """The sum of several classifiers' losses, whose logits the layers give side by side.
 
-    `learns`, (examples, heads), says which heads learn from each example.
+    `learns`, (examples, folds), says which folds' classifiers learn from each example.
     """
 
     def __init__(self, each: Classification, learns: Array) -> None:
         self.each, self.learns, self.examples = each, learns, each.examples
-        self.heads = learns.shape[1]
-        self.chance_loss = self.heads * each.chance_loss
+        self.folds = learns.shape[1]
+        self.chance_loss = self.folds * each.chance_loss
 
     def __call__(self, examples: Array, epoch: int, run: Run) -> Array:
         each = self.each
         outputs, backward = chain(each.layers, each.inputs(examples, epoch, run), run)
-        logits = outputs.reshape(len(examples), self.heads, -1)
-        rows, heads = xp.nonzero(self.learns[examples])
+        logits = outputs.reshape(len(examples), self.folds, -1)
+        rows, folds = xp.nonzero(self.learns[examples])
         d_logits = xp.zeros_like(logits)
-        loss, d_logits[rows, heads] = each.loss(logits[rows, heads], each.labels[examples[rows]])
-        backward(d_logits.reshape(outputs.shape) * (self.heads * run.share))
-        total: Array = self.heads * loss
+        loss, d_logits[rows, folds] = each.loss(logits[rows, folds], each.targets[examples[rows]])
+        backward(d_logits.reshape(outputs.shape) * (self.folds * run.share))
+        total: Array = self.folds * loss
         return total
 
     def beats_guessing(self, examples: Array) -> bool:
-        return bool(self(examples, 0, Run()) < CLEARLY * self.heads * self.each.guessing_loss)
+        guessing = self.folds * self.each.loss.guessing
+        return bool(self(examples, 0, Run()) < GUESSING_MARGIN * guessing)
 
 
 class Consistency:
-    """Classification, plus confident guesses at unlabelled images as their labels (FixMatch, Sohn
-    et al., 2020). A guess is made on the `plain` image and learned on the `distorted` one.
+    """Classification, plus pseudo-labels for unlabelled images (FixMatch, Sohn et al., 2020).
 
-    An epoch is a pass over the larger of the two sets. Labelled images are drawn at random: at
-    least one for every four unlabelled ones.
+    A confident answer for the `plain` image becomes the label of the `distorted` one. An epoch is a
+    pass over the larger of the two sets. Labelled images are drawn at random: at least one for
+    every four unlabelled ones.
     """
-
-    CONFIDENCE = 0.9  # Of the most that label smoothing leaves to one class.
 
     def __init__(
         self,
@@ -122,36 +98,36 @@ class Consistency:
         labelled = self.labelled
         count = math.ceil(len(examples) * max(1 / 4, labelled.examples / self.examples))
         known = run.random.integers(0, labelled.examples, count)
-        sure, guesses = self._sure_guesses(examples[examples < self.unlabelled])
+        sure, pseudo_labels = self._pseudo_labelled(examples[examples < self.unlabelled])
         images = [labelled.inputs(known, epoch, run)]
         images += [self.distorted(sure, epoch, run)] if len(sure) else []
 
         logits, backward = chain(labelled.layers, xp.concatenate(images), run)
-        loss, d_logits = labelled.loss(logits[:count], labelled.labels[known])
+        loss, d_logits = labelled.loss(logits[:count], labelled.targets[known])
         if len(sure):
-            guessed_loss, d_guessed = labelled.loss(logits[count:], guesses)
+            pseudo_loss, d_pseudo = labelled.loss(logits[count:], pseudo_labels)
             weight = len(sure) / len(examples)
-            loss, d_logits = loss + weight * guessed_loss, xp.vstack([d_logits, weight * d_guessed])
+            loss, d_logits = loss + weight * pseudo_loss, xp.vstack([d_logits, weight * d_pseudo])
         backward(d_logits * run.share)
         return loss
 
     def beats_guessing(self, examples: Array) -> bool:
         return self.labelled.beats_guessing(examples * self.labelled.examples // self.examples)
 
-    def _sure_guesses(self, examples: Array) -> tuple[Array, Array]:
+    def _pseudo_labelled(self, examples: Array) -> tuple[Array, Array]:
         if not len(examples):
             return examples, examples
-        guesses = log_softmax(chain(self.labelled.layers, self.plain(examples), Run())[0])
-        is_sure = guesses.max(axis=1) > math.log(self.CONFIDENCE * self.labelled.kept)
-        return examples[is_sure], guesses[is_sure].argmax(axis=1)
+        logits, _ = chain(self.labelled.layers, self.plain(examples), Run())
+        is_sure, targets = self.labelled.loss.pseudo_labels(logits)
+        return examples[is_sure], targets
 
 
 @dataclass
 class Unsupervised:
     """One of a generative layer's losses."""
 
-    layer: Generative
-    loss: Loss
+    layer: generative.Generative
+    loss: generative.Loss
     inputs: Inputs
     examples: int
     chance_loss: float = 0.0
@@ -161,5 +137,6 @@ class Unsupervised:
 
     def beats_guessing(self, examples: Array) -> bool:
         x = self.inputs(examples, 0, Run())
-        error = squared_error(x, self.layer.reconstruct(x)).mean()
-        return bool(error < CLEARLY * squared_error(x, self.layer.mean_image).mean())
+        error = generative.squared_error(x, self.layer.reconstruct(x)).mean()
+        guessing = generative.squared_error(x, self.layer.mean_image).mean()
+        return bool(error < GUESSING_MARGIN * guessing)

@@ -9,7 +9,7 @@ from imagerec.nn.optimizers import AdamW, Advance, FilterMuon, Muon, Rule, Runni
 from imagerec.nn.parameters import Parameter, Role
 from imagerec.runtime.backend import Array, xp
 from imagerec.runtime.threads import ThreadPool
-from imagerec.settings.declarations import Settings
+from imagerec.settings.values import Settings
 
 PIECE = 1 << 15  # Values updated together: few enough to stay in a core's cache.
 WORTH_SHARING = 1 << 16  # Below this many values, waking the other threads costs more.

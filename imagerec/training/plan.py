@@ -1,114 +1,120 @@
-"""From the settings that a user gave to all of them, and to a network that fits this machine."""
+"""The plan of a run: every choice, made from the user's settings and a survey of the images."""
 
 import math
-import os
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, replace
 
-from imagerec.api import PathLike
 from imagerec.checkpoint.format import Checkpoint
+from imagerec.data.augment import Augmentation
+from imagerec.data.images.preprocessing import Preprocessing
+from imagerec.data.splits.assignment import default_fraction
 from imagerec.errors import ImagerecError, SettingsError
 from imagerec.models.catalogue import family_of
 from imagerec.models.classifier import Classifier
 from imagerec.models.family import Design, Task
-from imagerec.models.transfer import continuation, fine_tuning_defaults, on_top_of
+from imagerec.models.heads.head import Head
+from imagerec.models.heads.single_label import SingleLabel
+from imagerec.models.transfer import continuation, on_top_of, refining_defaults
 from imagerec.nn.network import Network
+from imagerec.runtime.job import JobContext
 from imagerec.runtime.limits import MAX_ACTIVATIONS
-from imagerec.runtime.mpi import ALONE, Ranks
-from imagerec.runtime.threads import available_memory
-from imagerec.settings.declarations import (
-    DECLARED,
-    Settings,
-    flag,
-    overlay,
-    read_settings,
-    refuse_unused,
-    settings_of,
-)
+from imagerec.settings.declarations import PRETRAINED
+from imagerec.settings.values import Settings
+from imagerec.training.inventory import Inventory
 from imagerec.training.optimizer import muon_matrices
+from imagerec.training.survey import Survey
 
-# What trained weights settle for good.
-INHERITED = [
-    *("model", "hidden", "activation", "pca", "whiten"),
-    *("width", "depth", "fine_patches", "components", "layers"),
-    *("weights", "fine_tune", "stages", "dropout", "size", "color", "resize", "background"),
-]
-_SMALL_BYTES = 1 << 26  # Any machine has this much, so asking is not worth an import.
+_SMALL_BYTES = 1 << 26  # Any machine has this much memory, so asking is not worth an import.
 
 
-def gather(config: PathLike | Sequence[PathLike], settings: dict[str, Any]) -> dict[str, Any]:
-    """Combine presets, files and single settings, in rising order of precedence."""
-    if not config:
-        return read_settings(settings)
-    from imagerec.settings.presets import read_configs
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings  # With every default filled in.
+    task: Task
+    head: Head  # It has no classes in a run of `pretrain`.
+    preprocessing: Preprocessing
+    safe_lr: float  # The default learning rate, which the guard falls back to.
+    initial: Checkpoint | None = None  # The model of `--init`.
 
-    configs = [config] if isinstance(config, str | os.PathLike) else config
-    return overlay(read_configs(configs), read_settings(settings))
-
-
-def check_given(given: dict[str, Any], kind: str | None = None) -> None:
-    """Refuse settings that are not for this `kind` of model; by default, the given classifier."""
-    kind = kind or given.get("model", Settings.model)
-    for name in given.keys() - settings_of(kind):
-        models = " or ".join(DECLARED[name].metadata["models"])
-        refuse_unused(given, [name], f"it is for {models}, not {kind}")
-
-
-def inherit(given: dict[str, Any], earlier: Checkpoint) -> dict[str, Any]:
-    """Add the earlier model's choices where the user made none, and refuse changes of its shape."""
-    fixed = _fixed_by(earlier)
-    for name in given.keys() & fixed.keys():
-        theirs = fixed[name]
-        if given[name] != (tuple(theirs or ()) if isinstance(given[name], tuple) else theirs):
-            raise SettingsError(
-                f"{flag(name)} cannot change with --init: the earlier model has {theirs}."
-            )
-    names = ["model", "seed"]
-    if isinstance(earlier.model, Classifier):
-        names += ["flip", "group", "optimizer"]
-    kept = {name: earlier.settings.get(name) for name in names}
-    return {name: value for name, value in kept.items() if value is not None} | given
-
-
-def _fixed_by(earlier: Checkpoint) -> dict[str, Any]:
-    # A setting that is newer than the checkpoint had its declared default.
-    fixed = {name: earlier.settings.get(name, DECLARED[name].default) for name in INHERITED}
-    if not isinstance(earlier.model, Classifier):
-        fixed.pop("dropout", None)  # The classifier's own choice.
-        fixed["activation"] = (
-            "relu" if earlier.settings["method"] in ("autoencoder", "vae") else "sigmoid"
+    @property
+    def augmentation(self) -> Augmentation:
+        settings = self.settings
+        return Augmentation(
+            settings.flip, settings.shift, settings.zoom, settings.cutout, settings.brightness
         )
-    return fixed
+
+    @property
+    def is_probe(self) -> bool:
+        """Is this a small network on the features of a frozen backbone?"""
+        return self.settings.model in PRETRAINED and not self.settings.fine_tune
+
+    def design(self) -> Design:
+        """Return fresh layers, and the way to their starting weights."""
+        if self.initial is None:
+            return family_of(self.settings.kind).design(self.settings, self.task)
+        if isinstance(self.initial.model, Classifier):
+            return continuation(self.initial.model, self.head.classes)
+        return on_top_of(self.initial.model, self.task.classes, self.settings.dropout)
 
 
-def resolve(given: dict[str, Any], task: Task, earlier: Checkpoint | None) -> Settings:
-    family, fixed = family_of(Settings(**given).kind), _fixed_by(earlier) if earlier else {}
-    # The defaults depend on these two, so they count as given even when they are inherited.
-    known = given | {name: fixed[name] for name in ("fine_tune", "pca") if name in fixed}
-    refines = earlier and not isinstance(earlier.model, Classifier)
-    defaults = family.defaults(task, {"optimizer": "adamw"} | known if refines else known)
-    if task.unlabelled:
-        defaults |= family.defaults_with_unlabelled(task, known)
-    if refines:
-        gentle = fine_tuning_defaults(task, given)
-        defaults |= (
-            {name: gentle[name] for name in ("lr", "weight_decay")} if task.unlabelled else gentle
-        )
-    return Settings(**defaults | given | fixed)
+def make_plan(
+    settings: Settings,
+    inventory: Inventory,
+    survey: Survey | Preprocessing,
+    job: JobContext,
+    initial: Checkpoint | None = None,
+) -> Plan:
+    """Resolve the settings, and refuse a network that cannot work before any long wait.
+
+    A run that continues another has its `Preprocessing` in place of a survey.
+    """
+    settings.refuse_other_models_settings(settings.kind)
+    family = family_of(settings.kind)
+    rules = survey if isinstance(survey, Preprocessing) else survey.preprocessing(settings, family)
+    if family.channels and settings.color == "grey":
+        raise SettingsError("Pretrained networks take --color rgb. Grey images work with it.")
+    settings = replace(
+        settings,
+        size=(rules.width, rules.height),
+        color="grey" if rules.channels == 1 else "rgb",
+        background=rules.background,
+        val_fraction=_val_fraction(settings, inventory),
+    )
+    images = max(1, round(len(inventory.train.paths) * (1 - settings.val_fraction)))
+    unlabelled = len(inventory.unlabelled.paths) if inventory.unlabelled else 0
+    task = Task(images, len(inventory.classes), rules.shape, unlabelled)
+    plan = Plan(
+        _with_defaults(settings, task, initial),
+        task,
+        SingleLabel(inventory.classes),
+        rules,
+        safe_lr=_with_defaults(settings.without("lr"), task, initial).lr,
+        initial=initial,
+    )
+    _check_network(plan, job)
+    return plan
 
 
-def plan_network(
-    settings: Settings, task: Task, earlier: Checkpoint | None, ranks: Ranks = ALONE
-) -> tuple[Network, Design]:
-    """Build the network without allocating it, and refuse one that would not fit in memory."""
+def _val_fraction(settings: Settings, inventory: Inventory) -> float:
+    if inventory.validation:
+        settings.refuse_unused(["val_fraction"], "the data has its own validation images")
+        return 0.0
+    usual = default_fraction(len(inventory.train.paths))
+    return settings.val_fraction if settings.is_fixed("val_fraction") else usual
+
+
+def _with_defaults(settings: Settings, task: Task, initial: Checkpoint | None) -> Settings:
+    family = family_of(settings.kind)
+    defaults = family.defaults_with_unlabelled if task.unlabelled else family.defaults
+    if initial and not isinstance(initial.model, Classifier):
+        return refining_defaults(defaults(settings, task), task)
+    return defaults(settings, task)
+
+
+def _check_network(plan: Plan, job: JobContext) -> None:
+    """Work out the layers' shapes, which allocates nothing."""
+    settings, task = plan.settings, plan.task
     try:
-        if earlier is None:
-            design = family_of(settings.kind).design(task, settings)
-        elif isinstance(earlier.model, Classifier):
-            design = continuation(earlier.model, task.classes)
-        else:
-            design = on_top_of(earlier.model, len(task.classes), settings.dropout)
-        network = Network(design.layers, task.shape)
+        network = Network(plan.design().layers, task.shape)
     except ValueError as error:
         size = f"{task.shape[1]}×{task.shape[0]}"
         raise ImagerecError(f"The network cannot be built for {size} images: {error}.") from None
@@ -120,17 +126,15 @@ def plan_network(
 
     batch_size = min(settings.batch_size, task.images + task.unlabelled)
     shards = math.ceil(batch_size / settings.shard_size)
-    own_shards = math.ceil(shards / ranks.count)
+    own_shards = math.ceil(shards / job.processes)
     weights = sum(parameter.size for parameter in network.parameters)
     # The optimizer's two sums, the best weights, and for each shard a gradient and a temporary.
     needed = 4 * (weights + (3 + 2 * own_shards) * network.size)
     needed += 8 * (batch_size * own_shards // shards) * network.activations_of(network.body)
-    needed *= ranks.neighbours.on_host
     too_deep = network.activations > MAX_ACTIVATIONS
-    if too_deep or (needed > _SMALL_BYTES and needed > available_memory()):
+    if too_deep or (needed > _SMALL_BYTES and needed > job.available_memory()):
         raise ImagerecError(
             f"Training this network of {weights:,} weights needs about {needed / 1e9:,.1f} GB, and"
-            f" {available_memory() / 1e9:.1f} GB is available."
+            f" {job.available_memory() / 1e9:.1f} GB is available."
             " Use a smaller network, --size or --batch-size."
         )
-    return network, design

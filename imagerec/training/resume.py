@@ -1,116 +1,216 @@
-"""The saved state of an unfinished run, and the checks that it still applies."""
+"""Lets a run be stopped at any time, and continued to the same result."""
 
-import json
-from dataclasses import dataclass
+import signal
+import threading
+import time
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
 
-from imagerec.api.session import Session
-from imagerec.checkpoint.archive import damaged, read_archive, write_archive
+from imagerec.checkpoint.format import Checkpoint
+from imagerec.checkpoint.unfinished import Unfinished
 from imagerec.data.dataset import Dataset
+from imagerec.data.images.preprocessing import Preprocessing
 from imagerec.errors import ImagerecError, counted, some_of
+from imagerec.nn.parameters import fingerprint
+from imagerec.outputs.run_files import RunFiles
 from imagerec.runtime.backend import Array
-from imagerec.settings.declarations import Settings, flag, overlay, read_settings, read_values
-from imagerec.training.feeds import weights_of
+from imagerec.runtime.job import JobContext
+from imagerec.settings.declarations import DECLARED
+from imagerec.settings.kinds import flag
+from imagerec.settings.values import Settings
+from imagerec.training.fit import Driver
+from imagerec.training.load import Examples
+from imagerec.training.loop import Progress, Trainer
+from imagerec.training.plan import Plan
+from imagerec.training.split import split_examples
 
-_KIND = "unfinished run"
-_START_AFRESH = "or leave out --resume to start afresh"
+SAVE_EVERY_SECONDS = 10.0
 
 
-@dataclass
-class Unfinished:
-    path: Path
-    given: dict[str, Any]
-    settings: Settings  # Those, with the defaults that the run chose.
+@dataclass(frozen=True)
+class ResumableRun:
+    """A run with files. `conditions` names the options, apart from settings, that it must keep."""
+
+    files: RunFiles
     conditions: list[str]
-    seconds: float  # Spent so far.
-    identity: dict[str, Any]
-    attempt: dict[str, Any]
-    arrays: dict[str, Array]
+    job: JobContext
+    unfinished: Unfinished | None = None  # The state that it continues from, if any.
 
-    @staticmethod
-    def read(path: Path) -> "Unfinished":
-        metadata, arrays = read_archive(path, _KIND)
-        try:
-            stored = [metadata[name] for name in ("conditions", "seconds", "identity", "attempt")]
-            conditions, seconds, identity, attempt = stored
-            given = read_settings(metadata["given"])
-            settings = Settings(**read_values(identity["settings"]))
-        except KeyError as error:
-            raise damaged(path, error) from None
-        return Unfinished(path, given, settings, conditions, seconds, identity, attempt, arrays)
+    @property
+    def preprocessing(self) -> Preprocessing | None:
+        return self.unfinished.preprocessing if self.unfinished else None
 
-    def settings_for(self, given: dict[str, Any], conditions: list[str]) -> dict[str, Any]:
-        """The run's own settings apply. The user may repeat them, but need not."""
-        if dropped := [flag(name) for name in self.conditions if name not in conditions]:
+    def settings(self, given: Settings) -> Settings:
+        """A resumed run keeps all its settings. The user may repeat them, but need not."""
+        if not self.unfinished:
+            return given
+        if dropped := [
+            flag(one) for one in self.unfinished.conditions if one not in self.conditions
+        ]:
             raise self._refusal(f"it was started with {some_of(dropped)}", "Give that again")
-        self._refuse_changed_settings(_plain(given))
-        return overlay(self.given, given)
-
-    def restore(self, session: Session) -> None:
-        identity = _identity(session)
-        now, before = _images(session), self.arrays["images"]
-        if identity["classes"] != self.identity["classes"]:
-            changed = sorted(set(identity["classes"]) ^ set(self.identity["classes"]))
-            raise self._refusal(f"the classes {some_of(changed)} came or went", "Restore the data")
-        if not np.array_equal(now, before):
-            paths = np.concatenate([images.paths for images in _sides(session)])
-            added = list(paths[~np.isin(now[0], before[0])])
-            gone = int((~np.isin(before[0], now[0])).sum())
-            changes = [f"{some_of(added, 3)} new or changed"] if added else []
-            changes += [f"{counted(gone, 'image')} gone"] if gone else []
-            change = "; ".join(changes) or "labels, copies or the split differ"
-            raise self._refusal(f"the data changed ({change})", "Restore it")
-        if identity["init"] != self.identity["init"]:
-            raise self._refusal("it started from other weights", "Give the same --init")
-        if identity["preprocessing"] != self.identity["preprocessing"]:
-            raise self._refusal("the images are now read another way", "Restore the data")
-        session.trainer.restore(self.attempt, self.arrays)
-
-    def _refuse_changed_settings(self, settings: dict[str, Any]) -> None:
-        before = self.identity["settings"] | _plain(self.given)
-        if changed := [name for name, value in settings.items() if before.get(name) != value]:
-            changes = (
-                f"{flag(name)} was {before.get(name)}, not {settings[name]}" for name in changed
-            )
+        before = self.unfinished.settings
+        changes = [
+            f"{flag(name)} was {getattr(before, name)}, not {value}"
+            for name, value in given.given_values().items()
+            if value != getattr(before, name)
+        ]
+        if changes:
             raise self._refusal("; ".join(changes), "Give the same settings")
+        return replace(before, inherited=frozenset(DECLARED))
+
+    def split(self, plan: Plan, examples: Examples) -> Examples:
+        """Split the examples or, on resuming, check that they are the same and split as before."""
+        if not (earlier := self.unfinished):
+            return split_examples(plan, examples, self.job.monitor)
+        if changed := sorted(set(plan.head.classes) ^ set(earlier.classes)):
+            raise self._refusal(f"the classes {some_of(changed)} came or went", "Restore the data")
+        if _weights_of(plan.initial) != earlier.init:
+            raise self._refusal("it started from other weights", "Give the same --init")
+        hashes, _, splits = earlier.images
+        if examples.validation:
+            examples = split_examples(plan, examples, self.job.monitor)
+        else:
+            is_held = np.isin(examples.train.hashes, hashes[splits == len(examples.learned_from)])
+            examples = split_examples(plan, examples, self.job.monitor, is_held)
+        if not np.array_equal(_identity(examples), earlier.images):
+            raise self._refusal(f"the data changed ({_changes(examples, hashes)})", "Restore it")
+        return examples
+
+    def driver(self, plan: Plan, examples: Examples) -> Driver:
+        return partial(self._drive, plan, examples)
+
+    def finish(self, checkpoint: Checkpoint, is_accepted: bool = True) -> Path:
+        write = self.files.publish if is_accepted else self.files.reject
+        return self.job.once(lambda: write(checkpoint))
+
+    def _drive(
+        self, plan: Plan, examples: Examples, trainer: Trainer
+    ) -> Generator[Progress, None, None]:
+        """Save the state now and then, and when asked to stop."""
+        self._start(trainer)
+        job, saved = self.job, time.monotonic()
+        with _deferred_signals() as interrupted:
+            for progress in trainer.run():
+                yield progress
+                is_due = time.monotonic() - saved > SAVE_EVERY_SECONDS
+                is_stopping, is_due = job.anywhere(interrupted.is_set(), is_due)
+                if (is_stopping or is_due) and trainer.is_finite:
+                    job.once(lambda: self._save(plan, examples, trainer))
+                    saved = time.monotonic()
+                    if is_stopping:
+                        job.monitor.note(
+                            f"Saved {self.files.unfinished}. Add --resume to continue."
+                        )
+                        raise KeyboardInterrupt
+
+    def _start(self, trainer: Trainer) -> None:
+        note, budget = self.job.monitor.note, trainer.settings.time
+        if trainer.idle_ranks:
+            note(trainer.idle_ranks)
+        if self.unfinished:
+            trainer.restore(self.unfinished.attempt, self.unfinished.arrays)
+            note(f"Resuming at {trainer.attempt.fraction:.0%} of the run.")
+        elif budget and self.job.seconds > 0.9 * budget:
+            raise ImagerecError(
+                f"Preparing the images took {self.job.seconds:.1f} s, which leaves nothing of"
+                " --time for training. Allow more time, or run again now that they are cached."
+            )
+        elif self.job.once(self.files.unfinished.exists):
+            aside = self.job.once(self.files.set_unfinished_aside)
+            note(
+                f"An unfinished run is now {aside}. To continue it instead, rename it to"
+                f" {self.files.unfinished.name} and pass --resume."
+            )
+
+    def _save(self, plan: Plan, examples: Examples, trainer: Trainer) -> None:
+        state = Unfinished(
+            trainer.settings,
+            self.conditions,
+            self.job.seconds,
+            plan.head.classes,
+            plan.preprocessing,
+            _weights_of(plan.initial),
+            _identity(examples),
+            *trainer.snapshot(),
+        )
+        self.files.write(self.files.unfinished, state.write)
 
     def _refusal(self, reason: str, fix: str) -> ImagerecError:
-        return ImagerecError(f"Cannot resume {self.path}: {reason}. {fix}, {_START_AFRESH}.")
+        return ImagerecError(
+            f"Cannot resume {self.files.unfinished}: {reason}."
+            f" {fix}, or leave out --resume to start afresh."
+        )
 
 
-def write_unfinished(session: Session, facts: dict[str, Any], file: IO[bytes]) -> None:
-    attempt, arrays = session.trainer.snapshot()
-    metadata = facts | {"given": session.given, "identity": _identity(session), "attempt": attempt}
-    write_archive(file, _KIND, metadata, arrays | {"images": _images(session)})
+@contextmanager
+def open_run(
+    files: RunFiles, conditions: list[str], resume: bool, given: Settings, job: JobContext
+) -> Iterator[ResumableRun]:
+    """Claim the run's files and, with `resume`, read its state."""
+
+    def read_state() -> Unfinished | None:
+        if files.unfinished.exists():
+            return Unfinished.read(files.unfinished)
+        absent = f"There is no {files.unfinished} to resume"
+        if files.path.exists() and not given.given:  # Default settings would replace the model.
+            raise ImagerecError(f"{absent}. To train afresh, leave out --resume.")
+        job.monitor.note(f"{absent}, so the run starts afresh.")
+        return None
+
+    job.require_same(lambda: (given.given_values(), files.path, resume, conditions), "options")
+    with ExitStack() as claim:
+        job.once(lambda: claim.enter_context(files.claimed()))
+        unfinished = job.once(read_state) if resume else None
+        job.started -= unfinished.seconds if unfinished else 0
+        yield ResumableRun(files, conditions, job, unfinished)
 
 
-def _plain(values: dict[str, Any]) -> dict[str, Any]:
-    """Return the values as they come back from a file: with lists for tuples."""
-    return dict(json.loads(json.dumps(values)))
+def _weights_of(initial: Checkpoint | None) -> str:
+    return fingerprint(initial.model.network.parameters if initial else [])
 
 
-def _identity(session: Session) -> dict[str, Any]:
-    return _plain(
-        {
-            "classes": session.examples.classes,
-            "preprocessing": repr(session.examples.preprocessing),
-            "settings": vars(session.settings),
-            "init": weights_of(session.earlier),
-        }
-    )
+def _datasets(examples: Examples) -> list[Dataset]:
+    return [*examples.learned_from, examples.validation]
 
 
-def _images(session: Session) -> Array:
-    """Return a column for each image: its hash, its label, and which of the sides it is on."""
+def _identity(examples: Examples) -> Array:
+    """Return a column for each image: its hash, its label, and the number of its split."""
     columns = [
-        np.stack([images.hashes, images.labels.astype("u8"), np.full(len(images), side, "u8")])
-        for side, images in enumerate(_sides(session))
+        np.stack([images.hashes, images.targets.astype("u8"), np.full(len(images), split, "u8")])
+        for split, images in enumerate(_datasets(examples))
     ]
     return np.concatenate(columns, axis=1)
 
 
-def _sides(session: Session) -> list[Dataset]:
-    return [*session.examples.learned_from, session.examples.validation]
+def _changes(examples: Examples, before: Array) -> str:
+    now = np.concatenate([images.hashes for images in _datasets(examples)])
+    paths = np.concatenate([images.paths for images in _datasets(examples)])
+    added, gone = list(paths[~np.isin(now, before)]), int((~np.isin(before, now)).sum())
+    changes = [f"{some_of(added, 3)} new or changed"] if added else []
+    changes += [f"{counted(gone, 'image')} gone"] if gone else []
+    return "; ".join(changes) or "labels, copies or the split differ"
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[threading.Event]:
+    """Let a step finish before Ctrl-C or SIGTERM acts. A second signal acts at once."""
+    interrupted = threading.Event()
+
+    def defer(*_: object) -> None:
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+        interrupted.set()
+
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    before = {number: signal.signal(number, defer) for number in numbers}
+    try:
+        yield interrupted
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

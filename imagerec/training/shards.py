@@ -3,21 +3,24 @@
 import math
 
 from imagerec.runtime.backend import Array, random_stream, xp
-from imagerec.runtime.mpi import ALONE, Ranks
-from imagerec.settings.declarations import Settings
+from imagerec.runtime.threads import ThreadPool
+from imagerec.settings.values import Settings
 
-PROBES = 128  # At most.
+SPOT_CHECKS = 128  # At most.
 
 
 class Shards:
     """Deals the examples out to the shards once; each shard shuffles its own every epoch."""
 
-    def __init__(self, examples: int, settings: Settings, ranks: Ranks = ALONE) -> None:
+    def __init__(self, examples: int, settings: Settings, pool: ThreadPool) -> None:
+        ranks = pool.ranks
         self.steps_per_epoch = math.ceil(examples / settings.batch_size)
         self.count = math.ceil(examples // self.steps_per_epoch / settings.shard_size)
         self.own = range(ranks.number, self.count, ranks.count)  # The shards of this rank.
         # The examples on which the first rank tests suspect weights.
-        self.probes = xp.arange(0, examples * ranks.is_first, math.ceil(examples / PROBES))
+        self.spot_checks = xp.arange(
+            0, examples * ranks.is_first, math.ceil(examples / SPOT_CHECKS)
+        )
         self._partitions = [xp.arange(shard, examples, self.count) for shard in range(self.count)]
         self._shuffled_for: tuple[int, ...] = ()
         self._shuffled: list[Array] = []
@@ -25,7 +28,7 @@ class Shards:
     def needed(self) -> Array:
         """Return the examples that this rank must hold."""
         is_needed = xp.zeros(sum(map(len, self._partitions)), bool)
-        for examples in (self.probes, *(self._partitions[shard] for shard in self.own)):
+        for examples in (self.spot_checks, *(self._partitions[shard] for shard in self.own)):
             is_needed[examples] = True
         return xp.flatnonzero(is_needed)
 

@@ -112,7 +112,7 @@ def test_init_keeps_old_classes_by_name_and_adds_new_ones(project):
     [
         ({}, "muon"),
         ({"lr": 0.01, "hidden": [300]}, "muon"),
-        ({"lr": 0.001}, "adamw"),
+        ({"lr": 0.001}, "muon"),
         ({"hidden": [512, 256]}, "adamw"),
         ({"hidden": []}, "adamw"),
         ({"pca": 0}, "adamw"),

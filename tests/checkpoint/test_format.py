@@ -23,7 +23,8 @@ def test_the_checkpoint_is_plain_and_holds_no_paths(project, trained):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda meta, _: meta.update(version=2), "Upgrade imagerec"),
+        (lambda meta, _: meta.update(version=3), "newer .* Upgrade imagerec"),
+        (lambda meta, _: meta.update(version=0), "no release wrote format version 0"),
         (lambda meta, _: meta.update(format="other"), "not an imagerec checkpoint"),
         (lambda meta, _: meta.pop("classes"), "'classes' is missing"),
         (lambda meta, _: meta["classes"].pop(), "a probability for each class"),

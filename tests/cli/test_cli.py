@@ -146,7 +146,7 @@ def test_evaluate_as_a_gate(project, run):
 def test_predict_imports_nothing_that_it_does_not_need(project):
     done = in_subprocess("predict", IMAGE, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
-    assert "imagerec.checkpoint.format" in imported
+    assert "imagerec.nn.network" in imported
     assert not imported & {"numpy.random", "tqdm", "loky", "filelock", "imagerec.training"}
 
 

@@ -6,7 +6,7 @@ import pytest
 from helpers import Notes, weights, write_classes
 
 import imagerec
-from imagerec.data import cache, dataset
+from imagerec.data import cache, loading
 from imagerec.data.cache import Cache
 from imagerec.data.images import stream
 
@@ -17,7 +17,7 @@ RECORD = np.dtype([("key", "u8"), ("value", "u8", 124)])  # 1,000 bytes
 def decoded(monkeypatch):
     """The paths that training decodes, with files counting as settled at once."""
     paths, decode = [], stream.decode
-    monkeypatch.setattr(dataset, "SETTLING_NANOSECONDS", 0)
+    monkeypatch.setattr(loading, "SETTLING_NANOSECONDS", 0)
     monkeypatch.setattr(
         stream, "decode", lambda path, side: paths.append(path) or decode(path, side)
     )
@@ -53,7 +53,7 @@ def test_only_new_and_changed_files_are_decoded_again(decoded):
 
 
 def test_files_too_fresh_to_trust_are_decoded_again(decoded, monkeypatch):
-    monkeypatch.setattr(dataset, "SETTLING_NANOSECONDS", 10**12)
+    monkeypatch.setattr(loading, "SETTLING_NANOSECONDS", 10**12)
     write_classes("data", 5)
     train()
     train()

@@ -16,6 +16,7 @@ import imagerec
 from imagerec.inference.attribution import evidence
 from imagerec.inference.filters import Deconvolution, first_filters
 from imagerec.models.classifier import Classifier
+from imagerec.models.heads.single_label import SingleLabel
 from imagerec.nn.activations import Relu
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense
@@ -102,7 +103,7 @@ def test_pictures_from_the_command_line(project, run):
 
 def test_the_evidence_of_a_linear_model_adds_up_to_the_labels_lead():
     network = random_network([Flatten(), Dense(3)], IMAGE)
-    classifier = Classifier(network, list("abc"), flip=True)
+    classifier = Classifier(network, SingleLabel(list("abc")), flip=True)
     image = np.random.default_rng(0).random(IMAGE) / 2
     blank = np.broadcast_to(np.median(image, axis=(0, 1)), IMAGE)
     change = np.subtract(*classifier.logits(np.stack([image, blank])))

@@ -12,9 +12,9 @@ from tiny_backbones import FAMILIES, make_weights, reference_features
 import imagerec
 from imagerec import ImagerecError, SettingsError
 from imagerec.models.backbones.dino import bicubic
-from imagerec.nn.combinators import Frozen, chain
+from imagerec.models.model import Model
+from imagerec.nn.combinators import chain
 from imagerec.nn.layer import Run
-from imagerec.training import feeds as inputs
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (2, 42, 56, 3), np.uint8)
 
@@ -58,13 +58,8 @@ def test_fine_tuning_changes_the_chosen_stages_alone(backbone, stages):
 
 
 def test_features_are_computed_once(backbone, monkeypatch):
-    counts, compute = [], inputs.mean_output
-
-    def counting(layers, views):
-        counts.append(len(views[0]) * isinstance(layers[0], Frozen))
-        return compute(layers, views)
-
-    monkeypatch.setattr(inputs, "mean_output", counting)
+    counts, stem = [], Model.stem
+    monkeypatch.setattr(Model, "stem", lambda model, x: counts.append(len(x)) or stem(model, x))
     settings = backbone("resnet18")
     assert imagerec.train("data", **settings).val_accuracy == 1
     imagerec.train("data", **settings, seed=1, epochs=2, folds=2)

@@ -6,8 +6,10 @@ from helpers import save, weights, write_classes
 
 import imagerec
 from imagerec import ImagerecError
+from imagerec.models.cnn import Cnn
 from imagerec.models.family import Task
-from imagerec.training import plan as recipe
+from imagerec.nn.network import Network
+from imagerec.settings.values import Settings
 
 SMALL = {"model": "cnn", "width": 8}
 
@@ -26,8 +28,8 @@ def test_learns_a_texture_wherever_it_is(optimizer):
 
 @pytest.mark.parametrize("side", [1, 3, 16, 28, 33, 64, 128, 256])
 def test_the_default_network_ends_on_a_few_positions(side):
-    task = Task(1000, ["a", "b"], (side, side, 3))
-    network, _ = recipe.plan_network(recipe.resolve({"model": "cnn"}, task, None), task, None)
+    task = Task(1000, 2, (side, side, 3))
+    network = Network(Cnn().design(Cnn().defaults(Settings(), task), task).layers, task.shape)
     height, width, *_ = network.outputs[network.layers[-3]]
     assert height * width <= 25
 
@@ -66,3 +68,20 @@ def test_a_network_described_in_toml(run):
     assert kinds[3:] == ["conv", "residual", "tanh", "average_pool", "flatten", "dense"]
     with pytest.raises(ImagerecError, match="cannot be built for 1×1 images"):
         imagerec.train("data", config="net.toml", size=1)
+
+
+@pytest.mark.parametrize("name", ["rbm", "frozen", "planes", "quantised_dense"])
+def test_internal_layers_are_refused_at_any_depth(name):
+    write_classes("data", 3)
+    for layers in (
+        [{"type": name}],
+        [{"type": "residual", "layers": [], "shortcut": [{"type": name}]}],
+    ):
+        with pytest.raises(ImagerecError, match=f"unknown layer type '{name}'"):
+            imagerec.train("data", model="cnn", layers=layers)
+
+
+def test_layers_that_end_in_tokens_are_flattened():
+    write_classes("data", 10)
+    layers = [{"type": "conv", "channels": 3, "stride": 4}, {"type": "tokens"}]
+    assert imagerec.train("data", model="cnn", layers=layers, epochs=20).val_accuracy == 1

@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 from references import onnx_probabilities
 
 from imagerec.models.classifier import Classifier
+from imagerec.models.export import to_onnx
+from imagerec.models.heads.single_label import SingleLabel
 from imagerec.nn.activations import Relu
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense
@@ -17,7 +19,6 @@ from imagerec.nn.layout import Flatten, Planes
 from imagerec.nn.network import Network
 from imagerec.nn.normalisation import BatchNorm, Standardise
 from imagerec.nn.pooling import AveragePool, GlobalPool, MaxPool
-from imagerec.onnx.export import to_onnx
 
 
 def check_export(layers, shape, batch=5, classes=3):
@@ -26,9 +27,9 @@ def check_export(layers, shape, batch=5, classes=3):
 
     network = Network(fresh(), shape)
     network.load(random_network(fresh(), shape).arrays())
-    classifier = Classifier(network, list("abcde"[:classes]), flip=True, temperature=5)
+    classifier = Classifier(network, SingleLabel(list("abcde"[:classes]), 5), flip=True)
     images = np.random.default_rng(0).standard_normal((batch, *shape), np.float32)
-    expected = np.exp(classifier.log_probabilities(classifier.logits(images)))
+    expected = classifier.head.probabilities(classifier.logits(images))
     model = onnx.load_from_string(to_onnx(classifier, {}))
     assert_allclose(onnx_probabilities(model, images), expected, atol=2e-5)
 

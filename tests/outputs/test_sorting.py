@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import imagerec
 from imagerec import ImagerecError
+from imagerec.models.heads.single_label import SingleLabel
 from imagerec.outputs.sorting import Sorter
 from imagerec.outputs.sorting_record import RECORD
 
@@ -35,7 +36,7 @@ def test_sorting_never_moves_or_overwrites(project, link):
 
 def test_class_names_cannot_leave_the_sorted_folder(project):
     model = imagerec.load("model.npz")
-    model.classifier.classes = ["../out", "unsure", ".."]
+    model.classifier.head = SingleLabel(["../out", "unsure", ".."])
     list(imagerec.predict("data/test", model, sort_into="sorted", min_confidence=0))
     assert sorted(os.listdir("sorted")) == [RECORD, "_._out", "__", "unsure-2"]
     assert len(list(Path("sorted").glob("*/*"))) == 8 * len(CLASSES)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from imagerec.models.heads.scores import Scores, interval
 from imagerec.report.gates import accuracy_gate
-from imagerec.report.metrics import Scores, interval
 
 
 def scores(labels, predicted):

@@ -10,12 +10,12 @@ import tiny_backbones
 from mpi4py.MPI import COMM_WORLD
 
 import imagerec
-from imagerec.api import running
-from imagerec.api.job import assembled
 from imagerec.cli.main import main
 from imagerec.data.dataset import Dataset
 from imagerec.data.images import stream
 from imagerec.models.catalogue import FAMILIES
+from imagerec.runtime.job import job_context
+from imagerec.training import resume
 from imagerec.training.loop import Trainer
 
 RANK = COMM_WORLD.rank
@@ -45,8 +45,10 @@ def shares():
     before(Dataset, "pixels", lambda images, _: held.append(len(images.records)))
     options = {"pca": 0, "epochs": 1, "batch_size": 300, "shard_size": 50, "threads": 1}
     imagerec.train("data", comm=COMM_WORLD, cache=False, **options)
-    with assembled(COMM_WORLD, None, None) as (pool, _):
-        report({"decoded": decoded, "held": held[1:], "threads": pool.size})  # After the sample.
+    with job_context(None, None, COMM_WORLD) as job:
+        report(
+            {"decoded": decoded, "held": held[1:], "threads": job.pool.size}
+        )  # After the sample.
 
 
 def fail_at(step, how, *arguments):
@@ -58,7 +60,7 @@ def fail_at(step, how, *arguments):
                 raise MemoryError
             os.kill(os.getpid(), getattr(signal, how))
 
-    running.SAVE_EVERY_SECONDS = 0
+    resume.SAVE_EVERY_SECONDS = 0
     before(Trainer, "_step", strike)
     sys.argv[1:] = arguments
     main()

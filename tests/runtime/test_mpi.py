@@ -27,7 +27,7 @@ def _data():
 
 def launch(ranks, *command):
     words = [MPIEXEC, "-n", str(ranks), *command]
-    environment = os.environ | {"PYTHONPATH": str(REPOSITORY / "tests")}
+    environment = os.environ | {"PYTHONPATH": f"{REPOSITORY}{os.pathsep}{REPOSITORY}/tests"}
     return subprocess.run(words, capture_output=True, text=True, timeout=120, env=environment)
 
 

@@ -5,7 +5,7 @@ from helpers import REPOSITORY, write_classes
 
 import imagerec
 from imagerec import ImagerecError, SettingsError
-from imagerec.settings.presets import presets, read_configs
+from imagerec.settings.presets import presets, read_settings
 
 
 @pytest.mark.parametrize(
@@ -15,6 +15,8 @@ from imagerec.settings.presets import presets, read_configs
         ({"epoch": 1}, "Did you mean 'epochs'"),
         ({"lr": "nan"}, "--lr must be a number above 0"),
         ({"lr": "0,01"}, "--lr must be"),
+        ({"effort": 1e308}, "up to a million"),
+        ({"lr": 10**400}, "--lr must be"),
         ({"epochs": 2.5}, "whole number"),
         ({"size": "3x4x5"}, "64x48"),
         ({"time": "soon"}, "duration"),
@@ -49,13 +51,33 @@ def test_order_of_settings_and_a_file_saved_on_windows(project):
 def test_faults_in_a_settings_file(text, message):
     Path("my.toml").write_text(text)
     with pytest.raises(ImagerecError, match=message):
-        read_configs(["my.toml"])
+        read_settings("my.toml", {})
 
 
 @pytest.mark.parametrize("preset", presets())
 def test_presets_train(preset):
     write_classes("data", 5, side=32)
-    settings = read_configs([preset])
-    assert settings == read_configs([REPOSITORY / "configs" / f"{preset}.toml"])
-    job = imagerec.pretrain if "method" in settings else imagerec.train
+    settings = read_settings(preset, {})
+    assert settings == read_settings(REPOSITORY / "configs" / f"{preset}.toml", {})
+    job = imagerec.pretrain if settings.method else imagerec.train
     assert job("data", config=preset, epochs=2).restarts == 0
+
+
+def test_gray_is_grey():
+    settings = read_settings((), {"color": "Gray", "background": "gray"})
+    assert (settings.color, settings.background) == ("grey", "grey")
+
+
+def test_defaults_replace_neither_given_nor_inherited_values():
+    settings = read_settings((), {"lr": 0.5}).inheriting(lr=0.1, seed=3)
+    filled = settings.with_defaults(lr=0.2, seed=4, epochs=7)
+    assert (filled.lr, filled.seed, filled.epochs, filled.given) == (0.5, 3, 7, {"lr"})
+
+
+@pytest.mark.parametrize("model", ["mlp", "cnn"])
+def test_a_rate_changes_only_the_rate(project, model):
+    used = []
+    for lr in (0.02, 0.004, 1e-4):
+        imagerec.train("data", model=model, lr=lr, effort=0.03)
+        used.append(imagerec.inspect().settings | {"lr": None})
+    assert used[0] == used[1] == used[2]

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from imagerec.settings.declarations import Settings
+from imagerec.runtime.threads import ThreadPool
+from imagerec.settings.values import Settings
 from imagerec.training.guard import Guard
 from imagerec.training.optimizer import rate_share
 from imagerec.training.shards import Shards
@@ -22,7 +23,7 @@ def test_schedules(schedule, late):
 
 @given(st.integers(2, 300), st.integers(1, 64), st.integers(1, 64))
 def test_an_epoch_shows_each_example_once_and_no_shard_is_empty(examples, batch_size, shard_size):
-    shards = Shards(examples, Settings(batch_size=batch_size, shard_size=shard_size))
+    shards = Shards(examples, Settings(batch_size=batch_size, shard_size=shard_size), ThreadPool())
     parts = [part for step in range(shards.steps_per_epoch) for part in shards.batch((0,), step)]
     assert sorted(np.concatenate(parts)) == list(range(examples))
     assert all(len(part) for part in parts)

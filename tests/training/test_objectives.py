@@ -6,13 +6,17 @@ from gradients import check_parameters, random_network
 from numpy.testing import assert_allclose
 
 from imagerec.models.components import whitening
+from imagerec.models.heads.calibration import fit_temperature
+from imagerec.models.heads.single_label import SoftmaxLoss
 from imagerec.nn.activations import Tanh
 from imagerec.nn.dense import Dense
 from imagerec.nn.layer import Run
 from imagerec.nn.losses import cross_entropy
-from imagerec.settings.declarations import Settings
-from imagerec.training.calibration import fit_temperature
-from imagerec.training.objectives import Classification, Consistency, ManyHeads
+from imagerec.training.objectives import Classification, Consistency, ParallelFolds
+
+
+def plain_loss(classes):
+    return SoftmaxLoss(np.ones(classes), 0, False)
 
 
 def test_cross_entropy_is_stable():
@@ -25,8 +29,8 @@ def test_cross_entropy_is_stable():
 def test_classification_value_and_gradient(random, balance):
     network = random_network([Dense(4), Tanh(), Dense(2)], (3,))
     x, labels = random.normal(size=(4, 3)), np.array([0, 0, 0, 1])
-    settings = Settings(label_smoothing=0.2, balance=balance)
-    objective = Classification(network.layers, lambda rows, *_: x[rows], labels, 2, settings)
+    softmax = SoftmaxLoss(np.bincount(labels), 0.2, balance)
+    objective = Classification(network.layers, lambda rows, *_: x[rows], labels, softmax)
     gradient = np.zeros(network.size)
     run = Run(gradient=gradient, share=0.5, first_trained=network.first_trained)
     loss = objective(np.arange(4), 0, run)
@@ -38,12 +42,11 @@ def test_classification_value_and_gradient(random, balance):
     check_parameters(network, lambda: objective(np.arange(4), 0, Run()), 2 * gradient, random)
 
 
-def test_many_heads_each_learn_from_their_own_examples(random):
+def test_parallel_folds_each_learn_from_their_own_examples(random):
     network = random_network([Dense(2 * 3)], (5,))
     x, labels = random.normal(size=(4, 5)), np.array([0, 1, 2, 1])
-    settings = Settings(label_smoothing=0, balance=False)
-    each = Classification(network.layers, lambda rows, *_: x[rows], labels, 3, settings)
-    objective = ManyHeads(each, np.array([[1, 0], [0, 1], [1, 0], [0, 1]], bool))
+    each = Classification(network.layers, lambda rows, *_: x[rows], labels, plain_loss(3))
+    objective = ParallelFolds(each, np.array([[1, 0], [0, 1], [1, 0], [0, 1]], bool))
     examples = np.array([3, 0, 1, 2])
     loss = objective(examples, 0, run := Run(gradient=np.zeros(network.size), share=0.5))
 
@@ -75,8 +78,9 @@ def test_consistency_value_and_gradient(random):
     network.layers[0].weight.value[...] = 3 * np.eye(2)
     network.layers[0].bias.value[...] = 0
     plain, distorted = np.array([[2.0, 0], [0, 2], [0.1, 0]]), random.normal(size=(3, 2))
-    settings = Settings(label_smoothing=0, balance=False)
-    known = Classification(network.layers, lambda *_: np.zeros((1, 2)), np.array([1]), 2, settings)
+    known = Classification(
+        network.layers, lambda *_: np.zeros((1, 2)), np.array([1]), plain_loss(2)
+    )
     objective = Consistency(known, plain.__getitem__, lambda rows, *_: distorted[rows], 3)
     loss = objective(np.arange(3), 0, run := Run(gradient=np.zeros(network.size)))
     # The third guess is unsure, so it adds nothing.

@@ -40,7 +40,7 @@ def test_files_that_lack_a_setting_continue_with_its_declared_default():
     interrupt(**settings)
 
     def forget(metadata, _):
-        for part in (metadata["given"], metadata["identity"]["settings"]):
+        for part in (metadata["given"], metadata["settings"]):
             del part["components"]
 
     os.replace(rewrite(forget, "model.resume.npz"), "model.resume.npz")

@@ -15,7 +15,7 @@ from imagerec.nn.layer import Layer
 from imagerec.nn.layout import Planes
 from imagerec.nn.normalisation import LayerNorm, Standardise
 from imagerec.runtime.backend import Array, xp
-from imagerec.settings.declarations import Settings
+from imagerec.settings.values import Settings
 
 PATCH = 14
 
@@ -27,7 +27,7 @@ class Dino(Pretrained):
     blocks: int
     heads: int
 
-    sides = (112, 224)
+    size_range = (112, 224)
     side_multiple = PATCH
 
     def backbone(

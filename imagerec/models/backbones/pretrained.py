@@ -4,10 +4,9 @@ from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from imagerec.errors import ImagerecError, SettingsError
-from imagerec.models.family import Design, Family, Task, epochs_for, power_of_two
+from imagerec.errors import ImagerecError
+from imagerec.models.family import Design, Family, Task, default_epochs, power_of_two
 from imagerec.nn.activations import Dropout
 from imagerec.nn.dense import Dense
 from imagerec.nn.layer import Layer
@@ -16,7 +15,7 @@ from imagerec.nn.normalisation import Standardise
 from imagerec.nn.parameters import Parameter, Shape, fixed
 from imagerec.runtime.backend import Array, Random, xp
 from imagerec.runtime.extras import require
-from imagerec.settings.declarations import Settings, refuse_unused
+from imagerec.settings.values import Settings
 
 WEIGHTS_FILE = "model.safetensors"
 # All three networks were trained on inputs scaled by ImageNet's channel statistics.
@@ -63,6 +62,8 @@ def start_at(parameter: Parameter, stored: Array) -> None:
 class Pretrained(Family):
     """A published backbone under a linear head."""
 
+    channels = 3
+
     repository: str
     side_multiple: int  # Of the default input size.
 
@@ -77,33 +78,31 @@ class Pretrained(Family):
         side = round((width * height) ** 0.5 / self.side_multiple) * self.side_multiple
         return side, side
 
-    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        if given.get("color") == "grey":
-            raise SettingsError("Pretrained networks take --color rgb. Grey images work with it.")
-        if given.get("fine_tune"):
-            return {
-                "lr": 0.1 if given.get("optimizer") == "sgd" else 0.003,
-                "weight_decay": 0.005 if given.get("optimizer") == "sgd" else 0.05,
-                "epochs": epochs_for(given, 11 * (1000 / task.images) ** 0.5, 2, 30),
-                "batch_size": 32,
-                "shard_size": 16,
-                "zoom": 0.5,
-                "brightness": 0.2,
-                "dropout": 0.2,
-            }
-        refuse_unused(given, ["stages"], "--fine-tune is not set")
-        batch_size = given.get("batch_size", power_of_two(task.images / 8, 32, 512))
-        return {
-            "lr": 0.003,
-            "epochs": epochs_for(given, 400 * batch_size / task.images, 10, 300),
-            "batch_size": batch_size,
-        }
+    def defaults(self, settings: Settings, task: Task) -> Settings:
+        if settings.fine_tune:
+            is_sgd = settings.optimizer == "sgd"
+            return settings.with_defaults(
+                lr=0.1 if is_sgd else 0.003,
+                weight_decay=0.005 if is_sgd else 0.05,
+                epochs=default_epochs(settings, 11 * (1000 / task.images) ** 0.5, 2, 30),
+                batch_size=32,
+                shard_size=16,
+                zoom=0.5,
+                brightness=0.2,
+                dropout=0.2,
+            )
+        settings.refuse_unused(["stages"], "--fine-tune is not set")
+        settings = settings.with_defaults(
+            lr=0.003, batch_size=power_of_two(task.images / 8, 32, 512)
+        )
+        epochs = default_epochs(settings, 400 * settings.batch_size / task.images, 10, 300)
+        return settings.with_defaults(epochs=epochs)
 
-    def design(self, task: Task, settings: Settings) -> Design:
-        inputs, head = Standardise(), Dense(len(task.classes))
+    def design(self, settings: Settings, task: Task) -> Design:
+        inputs, head = Standardise(), Dense(task.classes)
         copies: list[Copy] = []
         layers = self.backbone(inputs, task, settings, copies)
-        # Frozen features are standardised once they are known; see `api.head`.
+        # Frozen features are standardised once they are known; see `training.probe`.
         layers += [] if settings.fine_tune else [Standardise()]
         layers += [Dropout(settings.dropout)] if settings.dropout else []
 

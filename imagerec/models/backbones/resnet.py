@@ -12,7 +12,7 @@ from imagerec.nn.layout import Planes
 from imagerec.nn.normalisation import BATCH_NORM_EPSILON, BatchNorm, Standardise
 from imagerec.nn.pooling import GlobalPool, MaxPool
 from imagerec.runtime.backend import xp
-from imagerec.settings.declarations import Settings
+from imagerec.settings.values import Settings
 
 
 @dataclass
@@ -22,7 +22,7 @@ class ResNet(Pretrained):
     has_bottlenecks: bool
     width: int = 64
 
-    sides = (96, 224)
+    size_range = (96, 224)
     side_multiple = 32
 
     def backbone(

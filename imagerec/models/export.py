@@ -9,6 +9,6 @@ def to_onnx(classifier: Classifier, metadata: dict[str, str]) -> bytes:
     network = classifier.network
     graph = NetworkGraph(network)
     logits = graph.logits(classifier.flip)
-    probabilities = graph.node("Softmax", graph.node("Div", logits, classifier.temperature), axis=1)
+    probabilities = classifier.head.to_onnx(graph, logits)
     shapes = network.example_shape, network.output_shape[1:]
     return graph.model(probabilities, "probabilities", shapes, metadata)

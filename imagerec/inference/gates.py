@@ -1,22 +1,22 @@
 """The gates that a user asked for, which `train` and `evaluate` apply alike."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from itertools import compress
 
 import numpy as np
 
-from imagerec.api import PathLike
-from imagerec.checkpoint.format import Checkpoint
+from imagerec.checkpoint.format import Checkpoint, load
 from imagerec.data.sources.walk import class_name
 from imagerec.errors import ImagerecError, SettingsError, counted, suggestion
-from imagerec.inference.predictor import apply, load, log_probabilities
+from imagerec.inference.predictor import Predictor
+from imagerec.inference.unseen import map_unseen
 from imagerec.models.classifier import Classifier
+from imagerec.models.heads.scores import Scores
 from imagerec.report import gates
-from imagerec.report.metrics import Scores
 from imagerec.runtime.backend import Array
+from imagerec.runtime.files import PathLike
 from imagerec.runtime.monitor import Monitor
-from imagerec.settings.declarations import PROPORTION, read_value
+from imagerec.settings.kinds import PROPORTION, read_value
 
 Recalls = float | Mapping[str | None, float]  # For all classes, or by name with None for the rest.
 
@@ -59,46 +59,38 @@ class Gates:
 
     def missed(
         self,
-        scores: Scores | None,
+        scores: Scores,
         paths: Sequence[str],
         groups: Array,
         threads: int | None,
         monitor: Monitor,
     ) -> list[str]:
         """Return a sentence for each miss. `paths` and `groups` are the scored images'."""
-        if scores is None:
-            return []
         missed = [] if self.accuracy is None else gates.accuracy_gate(scores, self.accuracy)
         least = {
             name: self.recalls.get(name, self.recalls.get(None)) for name in scores.class_names
         }
         missed += gates.recall_gate(scores, {k: v for k, v in least.items() if v is not None})
         if self.baseline:
-            missed += _against(self.baseline, scores, paths, groups, threads, monitor)
+            missed += _against(Predictor(self.baseline, threads, monitor), scores, paths, groups)
         return missed
 
 
-def _against(
-    old: Checkpoint,
-    scores: Scores,
-    paths: Sequence[str],
-    groups: Array,
-    threads: int | None,
-    monitor: Monitor,
-) -> list[str]:
-    progress = partial(monitor.progress, "Evaluating the baseline")
-    parts = [
-        (batch.places, batch.hashes, batch.outputs.argmax(axis=1))
-        for batch in apply(log_probabilities(old), old, paths, threads, progress)
-    ]
-    places, hashes, predicted = map(np.concatenate, zip(*parts, strict=True))
-    is_new = ~np.isin(hashes, old.train_hashes) & ~np.isin(groups[places], old.train_groups)
-    places, predicted = places[is_new], predicted[is_new]
+def _against(old: Predictor, scores: Scores, paths: Sequence[str], groups: Array) -> list[str]:
+    def predict(records: Array, _: Array) -> Array:
+        predicted: Array = old.logits(records).argmax(axis=1)
+        return predicted
+
+    found = map_unseen(predict, old, paths, groups, "Evaluating the baseline")
+    places, predicted = found.places, np.concatenate([np.empty(0, np.intp), *found.results])
     labels = scores.labels[places]
-    old_right = np.array(old.classifier.classes)[predicted] == np.array(scores.class_names)[labels]
+    old_right = (
+        np.array(old.checkpoint.classifier.classes)[predicted]
+        == np.array(scores.class_names)[labels]
+    )
     new_right = scores.predicted[places] == labels
     if len(places):
-        monitor.note(
+        old.monitor.note(
             f"On {counted(len(places), 'image')} new to both, the baseline scores"
             f" {old_right.mean():.2%} and this model {new_right.mean():.2%}."
         )

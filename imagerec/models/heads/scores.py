@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -33,7 +34,27 @@ class Scores:
 
     @staticmethod
     def of(class_names: list[str], labels: Array, log_probabilities: Array) -> "Scores":
-        return Scores(class_names, labels, *summarise(labels, log_probabilities))
+        log_likelihoods = log_probabilities[np.arange(len(labels)), labels]
+        predicted, confidences = log_probabilities.argmax(1), np.exp(log_probabilities.max(1))
+        return Scores(class_names, labels, predicted, log_likelihoods, confidences)
+
+    @staticmethod
+    def joined(parts: Sequence["Scores"]) -> "Scores":
+        class_names, *columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return Scores(class_names[0], *map(np.concatenate, columns))
+
+    def record(self) -> dict[str, float]:
+        """Return the figures that a checkpoint keeps of its validation."""
+        return {
+            "val_loss": self.loss,
+            "val_accuracy": self.accuracy,
+            "val_balanced_accuracy": self.balanced_accuracy,
+        }
+
+    @property
+    def is_right(self) -> Array:
+        is_right: Array = self.labels == self.predicted
+        return is_right
 
     @property
     def images(self) -> int:
@@ -41,11 +62,11 @@ class Scores:
 
     @property
     def accuracy(self) -> float:
-        return float((self.labels == self.predicted).mean())
+        return float(self.is_right.mean())
 
     @property
     def accuracy_interval(self) -> tuple[float, float]:
-        return interval(int((self.labels == self.predicted).sum()), self.images)
+        return interval(int(self.is_right.sum()), self.images)
 
     @property
     def balanced_accuracy(self) -> float:
@@ -69,7 +90,7 @@ class Scores:
         counts = np.bincount(bands)
         stated, right = (
             np.bincount(bands, weights)[counts > 0] / counts[counts > 0]
-            for weights in (self.confidences, self.labels == self.predicted)
+            for weights in (self.confidences, self.is_right)
         )
         return stated, right, counts[counts > 0]
 
@@ -89,7 +110,7 @@ class Scores:
     @property
     def classes(self) -> dict[str, ClassScores]:
         """A ratio with nothing to divide by is 0."""
-        counted = (self.labels[self.labels == self.predicted], self.predicted, self.labels)
+        counted = (self.labels[self.is_right], self.predicted, self.labels)
         counts = (np.bincount(one, minlength=len(self.class_names)).tolist() for one in counted)
         return {
             name: ClassScores(
@@ -111,12 +132,6 @@ class Scores:
         )
         names = self.class_names
         return [(names[true], names[said], n) for (true, said), n in pairs.most_common(most)]
-
-
-def summarise(labels: Array, log_probabilities: Array) -> tuple[Array, Array, Array]:
-    """Reduce each image's row to what `Scores` keeps of it."""
-    log_likelihoods = log_probabilities[np.arange(len(labels)), labels]
-    return log_probabilities.argmax(axis=1), log_likelihoods, np.exp(log_probabilities.max(axis=1))
 
 
 def interval(successes: int, count: int) -> tuple[float, float]:

@@ -2,21 +2,22 @@
 
 from pathlib import Path
 
-from imagerec.api import PathLike
 from imagerec.data.cache import Cache, default_folder
+from imagerec.errors import SettingsError
 from imagerec.outputs.ownership import refuse_inside
+from imagerec.runtime.files import PathLike
 from imagerec.runtime.limits import CACHE_GB
 from imagerec.runtime.monitor import Monitor
-from imagerec.settings.declarations import POSITIVE, read_value, refuse_unused
+from imagerec.settings.kinds import POSITIVE, read_value
 
 
 def open_cache(
     data: PathLike, wanted: bool, folder: PathLike | None, limit: float | None, monitor: Monitor
 ) -> Cache:
     if not wanted:
-        options = {"cache_dir": folder, "cache_limit": limit}
-        given = {name: value for name, value in options.items() if value is not None}
-        refuse_unused(given, list(options), "--no-cache is set")
+        if folder is not None or limit is not None:
+            unused = "--cache-dir" if limit is None else "--cache-limit"
+            raise SettingsError(f"{unused} would have no effect: --no-cache is set.")
         return Cache(None)
     refuse_inside(data, folder := folder or default_folder(), "--cache-dir")
     limit = CACHE_GB if limit is None else read_value("cache_limit", POSITIVE, limit)

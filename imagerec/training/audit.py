@@ -1,0 +1,70 @@
+"""What `check` looks for among the images: odd sizes, blanks, copies and wrong labels."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from imagerec.data.dataset import Dataset
+from imagerec.data.splits.assignment import split_keys
+from imagerec.data.splits.copies import near_duplicates
+from imagerec.report.audit import Suspect
+from imagerec.runtime.backend import Array
+from imagerec.runtime.job import JobContext
+from imagerec.runtime.threads import ThreadPool
+from imagerec.training.folds import cross_validate
+from imagerec.training.load import Examples
+from imagerec.training.plan import Plan
+
+FOLDS = 5
+ODD_FACTOR = 3  # A side this many times longer or shorter than usual is odd.
+BLANK_SPREAD = 2  # Of 255 levels.
+
+
+def odd_sizes(sizes: Array) -> tuple[tuple[int, int], Array]:
+    """Where nearly all images have one size any other is odd; elsewhere only an extreme one."""
+    width, height = usual = np.median(sizes, axis=0).astype(int)
+    differs = (sizes != usual).any(axis=1)
+    is_extreme = (np.abs(np.log(sizes / usual)) > np.log(ODD_FACTOR)).any(axis=1)
+    return (int(width), int(height)), differs if differs.mean() <= 0.05 else is_extreme
+
+
+def blank(images: Dataset) -> Array:
+    batches = (images.pixels(slice(start, start + 1024)) for start in range(0, len(images), 1024))
+    return np.concatenate(
+        [(np.ptp(np.moveaxis(one, 3, 1).copy(), (2, 3)) <= BLANK_SPREAD).all(1) for one in batches]
+    )
+
+
+def copy_sets(images: Dataset, pool: ThreadPool) -> list[list[int]]:
+    """Return the sets of places in the images that hold one picture, exactly or nearly."""
+    _, firsts, picture_of = np.unique(images.hashes, return_index=True, return_inverse=True)
+    representative = np.arange(len(firsts))
+    for members in near_duplicates(images[firsts], pool):
+        representative[members] = members[0]
+    set_of, sets = representative[picture_of], defaultdict(list)
+    copied = np.flatnonzero(np.bincount(set_of)[set_of] > 1)
+    for place in copied[images.paths[copied].argsort()].tolist():
+        sets[set_of[place]].append(place)
+    return list(sets.values())
+
+
+def suspects(plan: Plan, examples: Examples, job: JobContext) -> tuple[list[Suspect], float | None]:
+    """Return the labels that cross-validation rejects, and the accuracy of its models."""
+    images, names = examples.train, plan.head.classes
+    distinct = len(np.unique(split_keys(images.hashes, images.groups, 0)))
+    if distinct < FOLDS or len(images) < FOLDS * len(names):
+        return [], None
+    scores = cross_validate(plan, examples, FOLDS, job).scores
+    own = np.exp(scores.log_likelihoods)
+    doubted = np.flatnonzero((own < 0.1) & (scores.confidences > 0.5))
+    found = [
+        Suspect(
+            images.paths[n],
+            names[scores.labels[n]],
+            float(own[n]),
+            names[scores.predicted[n]],
+            float(scores.confidences[n]),
+        )
+        for n in doubted[(own - scores.confidences)[doubted].argsort(kind="stable")]
+    ]
+    return found, scores.accuracy

@@ -1,0 +1,42 @@
+"""The first step of training: which images there are, and with what labels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from imagerec.data.sources.listing import LAYOUT, Listing, Source
+from imagerec.data.sources.walk import natural_order
+from imagerec.errors import ImagerecError
+from imagerec.runtime.job import JobContext
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """The listings that a run reads. The test split is never among them."""
+
+    train: Listing
+    validation: Listing | None = None  # The data's own; without it, images are held out.
+    unlabelled: Listing | None = None
+
+    def __post_init__(self) -> None:
+        if self.train.is_labelled and len(self.classes) < 2:
+            only = f"{self.train.folder} has only one class, '{self.classes[0]}'"
+            raise ImagerecError(f"{only}, and a classifier needs two.", *LAYOUT.split("\n"))
+
+    @cached_property
+    def classes(self) -> list[str]:
+        return sorted(set(self.train.labels), key=natural_order) if self.train.is_labelled else []
+
+
+def list_images(source: Source, job: JobContext, unlabelled: Source | None = None) -> Inventory:
+    if "train" not in source.splits:
+        raise ImagerecError(f"{source.root} has no training split.", *LAYOUT.split("\n"))
+    train = source.listing("train")
+    validation = source.listing("validation") if "validation" in source.splits else None
+    listings = (
+        validation if validation and validation.paths else None,
+        unlabelled.listing("train") if unlabelled else None,
+    )
+    job.require_same(
+        lambda: [one and one.digest() for one in (train, *listings)], "files or labels"
+    )
+    return Inventory(train, *listings)
