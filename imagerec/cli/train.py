@@ -12,8 +12,7 @@ from imagerec.cli.console import GATE_MISSED, Console, emit, say
 from imagerec.cli.settings import setting_flags
 from imagerec.errors import command_line, counted
 from imagerec.report.text import printable, span
-from imagerec.runtime import extras
-from imagerec.settings.declarations import CLASSIFIERS, PRETRAINED, settings_of
+from imagerec.settings.declarations import CLASSIFIERS, settings_of
 from imagerec.settings.kinds import flag
 
 if TYPE_CHECKING:
@@ -103,7 +102,4 @@ def _better_command(model: str, arguments: dict[str, Any]) -> str:
     for name in ("labels", "group", "out"):
         if arguments[name] not in (None, DEFAULT_CHECKPOINT):
             words += [flag(name), arguments[name]]
-    line = command_line(words)
-    if model in PRETRAINED and not extras.is_installed("pretrained"):
-        line = f"{extras.install_command('pretrained')} && {line}"
-    return line
+    return command_line(words)

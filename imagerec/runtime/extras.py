@@ -5,9 +5,7 @@ from importlib.util import find_spec
 from imagerec.errors import ImagerecError
 
 _PACKAGES = {
-    "pretrained": ("huggingface_hub", "safetensors"),
     "report": ("matplotlib", "jinja2"),
-    "onnx": ("onnx",),
     "mpi": ("mpi4py",),
 }
 

@@ -95,14 +95,6 @@ def test_download_and_its_failure(backbone, monkeypatch):
     assert "Downloading tiny/basic" in notes.text
 
 
-def test_only_training_needs_the_extra(backbone, monkeypatch):
-    imagerec.train("data", **backbone("resnet18"), epochs=1)
-    monkeypatch.setattr("imagerec.runtime.extras.find_spec", lambda _: None)
-    assert len(list(imagerec.predict("data"))) == 30
-    with pytest.raises(ImagerecError, match="pip install huggingface_hub safetensors"):
-        imagerec.train("data", model="resnet18")
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

@@ -14,7 +14,6 @@ from imagerec.nn.network import Network
 from imagerec.nn.normalisation import Standardise
 from imagerec.nn.parameters import Parameter, Shape, fixed
 from imagerec.runtime.backend import Array, Random, xp
-from imagerec.runtime.extras import require
 from imagerec.settings.values import Settings
 
 WEIGHTS_FILE = "model.safetensors"
@@ -118,7 +117,6 @@ class Pretrained(Family):
 
     def tensors(self, weights: str | None, note: Callable[[str], None]) -> Tensors:
         """Find the weights, and download them if need be."""
-        require("pretrained", "A pretrained model")
         if weights is None:
             path = self._from_hub(note).resolve()
             return Tensors(path, "Delete that file to have it downloaded again.")
