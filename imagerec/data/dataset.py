@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from imagerec.data.cache import Table, scratch_table
+from imagerec.data.splits.assignment import split_keys
 from imagerec.runtime.backend import Array
 from imagerec.runtime.mpi import Ranks
 from imagerec.runtime.threads import ThreadPool
@@ -30,12 +31,13 @@ class Dataset:
     hashes: Array
     groups: Array
     traits: Array
+    copies: Array  # The number of the image's set of near copies, or 0 if it has none.
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, chosen: Array | slice) -> "Dataset":
-        columns = ("rows", "paths", "targets", "hashes", "groups", "traits")
+        columns = ("rows", "paths", "targets", "hashes", "groups", "traits", "copies")
         return replace(self, **{name: getattr(self, name)[chosen] for name in columns})
 
     @property
@@ -50,6 +52,10 @@ class Dataset:
     def pixels(self, chosen: Array | slice) -> Array:
         pixels: Array = self.records["pixels"][self.rows[chosen]]
         return pixels
+
+    def split_keys(self, seed: int) -> Array:
+        """Give each image a random-looking key, shared by all that must stay in its split."""
+        return split_keys(self.hashes, self.groups, seed)
 
     def holding(self, chosen: Array, table: Table) -> "Dataset":
         """Return the same images, with the table's records for the chosen ones and no others."""

@@ -5,7 +5,6 @@ from collections import defaultdict
 import numpy as np
 
 from imagerec.data.dataset import Dataset
-from imagerec.data.splits.assignment import split_keys
 from imagerec.data.splits.copies import near_duplicates
 from imagerec.report.audit import Suspect
 from imagerec.runtime.backend import Array
@@ -51,7 +50,7 @@ def copy_sets(images: Dataset, pool: ThreadPool) -> list[list[int]]:
 def suspects(plan: Plan, examples: Examples, job: JobContext) -> tuple[list[Suspect], float | None]:
     """Return the labels that cross-validation rejects, and the accuracy of its models."""
     images, names = examples.train, plan.head.classes
-    distinct = len(np.unique(split_keys(images.hashes, images.groups, 0)))
+    distinct = len(np.unique(images.split_keys(0)))
     if distinct < FOLDS or len(images) < FOLDS * len(names):
         return [], None
     scores = cross_validate(plan, examples, FOLDS, job).scores

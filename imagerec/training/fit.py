@@ -37,6 +37,7 @@ class Fitted:
     classifier: Classifier  # Its head is not calibrated yet.
     outcome: Outcome
     validation_logits: Array | None
+    out_of_fold_logits: Array | None = None  # For the training images, if a probe has them.
 
 
 def fit(plan: Plan, examples: Examples, job: JobContext, driver: Driver = Trainer.run) -> Fitted:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imagerec.data.splits.assignment import assign_folds, split_keys
+from imagerec.data.splits.assignment import assign_folds
 from imagerec.errors import ImagerecError
 from imagerec.models.heads.head import Head
 from imagerec.models.heads.scores import Scores
@@ -25,7 +25,7 @@ class CrossValidation(NamedTuple):
 def cross_validate(plan: Plan, examples: Examples, count: int, job: JobContext) -> CrossValidation:
     """Divide `examples.train` into `count` folds. Copies and groups stay within one."""
     images = examples.train
-    keys = split_keys(images.hashes, images.groups, plan.settings.seed)
+    keys = images.split_keys(plan.settings.seed)
     if (distinct := len(np.unique(keys))) < count:
         raise ImagerecError(
             f"{count} folds need as many distinct images or groups, not {distinct}."

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from imagerec.data.splits.assignment import assign_folds, split_keys
+from imagerec.data.splits.assignment import assign_folds
 from imagerec.nn.dense import Dense
 from imagerec.nn.description import describe, parse
 from imagerec.nn.network import Network
@@ -46,9 +46,7 @@ def _standardise_features(feed: Feed) -> None:
 def _choose_decay(feed: Feed, settings: Settings, job: JobContext) -> float:
     """Return the weight decay with the least cross-validated loss on the training images."""
     train, head = feed.images, feed.classifier.head
-    folds = assign_folds(
-        split_keys(train.hashes, train.groups, settings.seed), train.targets, FOLDS
-    )
+    folds = assign_folds(train.split_keys(settings.seed), train.targets, FOLDS)
     names, sizes = np.unique(folds, return_counts=True)
     if len(names) < 2:
         return DECAYS[1]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from imagerec.data.dataset import Dataset
-from imagerec.data.splits.assignment import hold_out, split_keys
+from imagerec.data.splits.assignment import hold_out
 from imagerec.errors import ImagerecError, SettingsError, counted, some_of
 from imagerec.inference.seen import SeenImages
 from imagerec.runtime.backend import Array
@@ -39,7 +39,7 @@ def split_examples(
 def _hold_out(images: Dataset, plan: Plan, monitor: Monitor) -> Array:
     if not (fraction := plan.settings.val_fraction):
         return np.zeros(len(images), bool)
-    keys = split_keys(images.hashes, images.groups, plan.settings.seed)
+    keys = images.split_keys(plan.settings.seed)
     is_held = hold_out(keys, images.targets, fraction, _seen_before(images, plan))
     if is_held.sum() < fraction * len(images) / 2:
         monitor.note(
