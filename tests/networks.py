@@ -2,7 +2,7 @@
 
 from imagerec.nn.activations import Dropout, Gelu, Relu, Sigmoid, Tanh
 from imagerec.nn.attention import Attention, ClassToken, TokenPool, Tokens
-from imagerec.nn.combinators import Concatenate, Frozen, Residual
+from imagerec.nn.combinators import Concatenate, Frozen, Residual, Slowed
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense
 from imagerec.nn.layout import Flatten, Planes
@@ -40,5 +40,6 @@ NETWORKS = {
     "class token": [Planes(), Tokens(), Dense(6), Attention(1), ClassToken()],
     "token pool": [Planes(), Tokens(), Dense(5), TokenPool(6)],
     "concatenate": [Flatten(), Concatenate([Dense(4), Tanh()], [Dense(3)])],
+    "slowed": [Flatten(), Slowed([Dense(4), Tanh()], 0.1)],
     "frozen": [Frozen([Flatten(), BatchNorm(), Dense(5)]), Dense(2)],
 }

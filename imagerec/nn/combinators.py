@@ -113,6 +113,24 @@ class Frozen(Layer):
 
 
 @dataclass(eq=False)
+class Slowed(Layer):
+    """Layers that learn at a share of the run's rate, so that training only refines them."""
+
+    layers: list[Layer]
+    rate_share: float
+
+    def build(self, shape: Shape, scope: Scope) -> Shape:
+        earlier = len(scope.declared)
+        shape = build_chain(self.layers, shape, scope.child("layers"))
+        for parameter in scope.declared[earlier:]:
+            parameter.rate_share *= self.rate_share
+        return shape
+
+    def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
+        return chain(self.layers, x, run)
+
+
+@dataclass(eq=False)
 class Residual(Layer):
     """y = layers(x) + shortcut(x), where an empty shortcut is the identity."""
 

@@ -23,6 +23,7 @@ LAYER_TYPES = {
     "attention": "attention:Attention",
     "frozen": "combinators:Frozen",
     "residual": "combinators:Residual",
+    "slowed": "combinators:Slowed",
     "concatenate": "combinators:Concatenate",
     "conv": "convolution:Conv",
     "dense": "dense:Dense",

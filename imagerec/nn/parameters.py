@@ -29,6 +29,7 @@ class Parameter:
 
     value: Array
     span: slice  # Its place in the flat vector.
+    rate_share = 1.0  # Multiplies the learning rate.
     is_quantised = False  # If so it is frozen and int8, whatever the type of the flat vector.
 
     def __init__(

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from imagerec.errors import ImagerecError
 from imagerec.nn.activations import Dropout, Gelu, Relu, Sigmoid, Tanh
 from imagerec.nn.attention import Attention, ClassToken, TokenPool, Tokens
-from imagerec.nn.combinators import Concatenate, Frozen, Residual
+from imagerec.nn.combinators import Concatenate, Frozen, Residual, Slowed
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense
 from imagerec.nn.description import type_name
@@ -68,7 +68,7 @@ class NetworkGraph(Graph):
             return [self.chain(branch, x, shape) for branch in (fork.layers, fork.shortcut)]
 
         match layer:
-            case Frozen():
+            case Frozen() | Slowed():
                 return self.chain(layer.layers, x, shape)
             case Residual():
                 return node("Add", *branches(layer))

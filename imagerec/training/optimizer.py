@@ -38,19 +38,20 @@ class Optimizer:
     def __init__(self, network: Network, settings: Settings) -> None:
         general = Sgd if settings.optimizer == "sgd" else AdamW
         self.state = xp.zeros((general.slots, network.size), network.values.dtype)
-        self.pieces: list[tuple[slice, Rule]] = []
+        self.pieces: list[tuple[slice, Rule, float]] = []  # Each has its share of the rate.
 
-        def assign(span: slice, rule: type[Rule], values: Array, role: Role) -> None:
-            decay = settings.weight_decay if role in (Role.FILTER, Role.WEIGHT) else 0.0
-            self.pieces.append((span, rule(values, self.state[:, span], settings.momentum, decay)))
+        def assign(span: slice, rule: type[Rule], values: Array, like: Parameter) -> None:
+            decay = settings.weight_decay if like.role in (Role.FILTER, Role.WEIGHT) else 0.0
+            own_rule = rule(values, self.state[:, span], settings.momentum, decay)
+            self.pieces.append((span, own_rule, like.rate_share))
 
         matrices = muon_matrices(network) if settings.optimizer == "muon" else []
         for matrix in sorted(matrices, key=lambda parameter: -parameter.size):
             muon = FilterMuon if matrix.role == Role.FILTER else Muon
-            assign(matrix.span, muon, matrix.value.reshape(-1, matrix.shape[-1]), matrix.role)
+            assign(matrix.span, muon, matrix.value.reshape(-1, matrix.shape[-1]), matrix)
         # Neighbours with the same rule are updated together, in pieces that ignore their borders.
-        runs = groupby(network.trained, lambda parameter: (parameter.role, parameter in matrices))
-        for (role, has_muon), run in runs:
+        runs = groupby(network.trained, lambda one: (one.role, one.rate_share, one in matrices))
+        for (role, _, has_muon), run in runs:
             if has_muon:
                 continue
             parameters = list(run)
@@ -58,18 +59,18 @@ class Optimizer:
             end = parameters[-1].span.stop
             for start in range(parameters[0].span.start, end, PIECE):
                 span = slice(start, min(start + PIECE, end))
-                assign(span, rule, network.values[span], role)
+                assign(span, rule, network.values[span], parameters[0])
 
     def step(self, gradients: list[Array], rate: float, step: int, pool: ThreadPool) -> None:
         """Sum the shards' gradients in order, and update. The gradients are overwritten."""
 
         @xp.errstate(all="ignore")  # The guard deals with overflow.
-        def update(piece: tuple[slice, Rule]) -> None:
-            span, rule = piece
+        def update(piece: tuple[slice, Rule, float]) -> None:
+            span, rule, share = piece
             total = gradients[0][span]
             for gradient in gradients[1:]:
                 total += gradient[span]
-            rule.update(total, rate, step)
+            rule.update(total, share * rate, step)
 
         if len(gradients[0]) >= WORTH_SHARING:
             pool.map(update, self.pieces)

@@ -35,7 +35,7 @@ def test_each_value_has_exactly_one_rule(planes, flat, name):
     network.initialise(np.random.default_rng(0))
     settings = SimpleNamespace(optimizer=name, momentum=0.9, weight_decay=0.1)
     rules = [[] for _ in range(network.size)]
-    for span, rule in Optimizer(network, settings).pieces:
+    for span, rule, _ in Optimizer(network, settings).pieces:
         for of_value in rules[span]:
             of_value.append(rule)
     matrices = muon_matrices(network) if name == "muon" else []
