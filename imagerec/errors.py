@@ -51,6 +51,10 @@ def _quoted_for_windows(word: str) -> str:
     return '"' + re.sub(r'(\\+)(?="|$)', r"\1\1", word).replace('"', '""') + '"'
 
 
+class WeightsUnavailable(ImagerecError):
+    """A pretrained model's weights are not on this machine, and cannot be downloaded."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Return a sentence that offers the closest known word, or else all of them."""
     import difflib

@@ -7,11 +7,17 @@ from references import naive
 
 from imagerec.models.backbones.dino import Dino, bicubic
 from imagerec.models.backbones.resnet import ResNet
+from imagerec.models.backbones.weights import Release
+
+
+def release(name):
+    return Release(f"tiny/{name}", revision="0" * 40, sha256="0" * 64, size=10**6)
+
 
 FAMILIES = {
-    "resnet18": ResNet("tiny/basic", (1, 2, 1, 1), has_bottlenecks=False, width=8),
-    "resnet50": ResNet("tiny/bottleneck", (2, 1, 1, 1), has_bottlenecks=True, width=4),
-    "dinov2-small": Dino("tiny/dino", width=24, blocks=2, heads=2),
+    "resnet18": ResNet(release("basic"), (1, 2, 1, 1), has_bottlenecks=False, width=8),
+    "resnet50": ResNet(release("bottleneck"), (2, 1, 1, 1), has_bottlenecks=True, width=4),
+    "dinov2-small": Dino(release("dino"), width=24, blocks=2, heads=2),
 }
 
 
@@ -76,11 +82,13 @@ def _dino(family, w, x):
 
     name = "embeddings.patch_embeddings.projection"
     x = naive(x, w(f"{name}.weight", width, 3, 14, 14).transpose(2, 3, 1, 0), 14, 0)
+    rows, columns = x.shape[:2]
     positions = w("embeddings.position_embeddings", 1, 26, width)[0]
     resampling = bicubic(5, len(x)), bicubic(5, x.shape[1]), positions[1:].reshape(5, 5, -1)
     x = x + w(f"{name}.bias", width) + np.einsum("ia,jb,abc->ijc", *resampling)[:, :, None]
     first = (w("embeddings.cls_token", 1, 1, width) + positions[0]).repeat(x.shape[2], axis=1)
     x = np.concatenate([first, x.reshape(-1, *x.shape[2:])])  # (tokens, batch, width)
+    pooled = []
     for block in range(family.blocks):
         at = f"encoder.layer.{block}."
         y = norm(x, at + "norm1")
@@ -94,9 +102,12 @@ def _dino(family, w, x):
         y = dense(norm(x, at + "norm2"), at + "mlp.fc1", 4 * width)
         y = y * (1 + np.vectorize(math.erf)(y / 2**0.5)) / 2
         x = x + dense(y, at + "mlp.fc2") * w(at + "layer_scale2.lambda1", width)
-    return norm(x, "layernorm")[0]
+        y = norm(x, "layernorm")
+        middle = y[1:].reshape(rows, columns, *y.shape[1:])[1:-1, 1:-1]  # Of up to 6 by 6.
+        pooled.append(np.hstack([y[0], middle.mean((0, 1)), y[1:].max(0), y[1:].min(0)]))
+    return np.hstack([pooled[-1], 0.7 * pooled[2 * family.blocks // 3 - 1]])
 
 
 def make_weights(family):
-    reference_features(family, weights := Weights(), np.zeros((1, 28, 28, 3)))
+    reference_features(family, weights := Weights(), np.zeros((1, 42, 42, 3)))
     return weights

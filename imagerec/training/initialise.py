@@ -36,7 +36,7 @@ def pretrained_classifier(plan: Plan, job: JobContext) -> Classifier | None:
     if not isinstance(family := family_of(plan.settings.kind), Pretrained):
         return None
     if not plan.initial:
-        job.once(lambda: family.tensors(plan.settings.weights, job.monitor.note).path)
+        job.once(lambda: family.fetch_weights(plan.settings, job.monitor).path)
     design, random = plan.design(), random_stream(plan.settings.seed)
     network = Network(design.layers, plan.task.shape)
     design.prepare(network, xp.empty((0, *plan.task.shape)), random)

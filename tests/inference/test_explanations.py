@@ -59,7 +59,8 @@ def test_explain_inspect_and_export(patch_model, run):
     exported, paths = onnx.load("model.onnx"), [f"data/marked/{n}.png" for n in (1, 3, 5)]
     images = np.stack([np.asarray(Image.open(path)) for path in paths])
     expected = [dict(one.top)["marked"] for one in imagerec.predict(paths, top_k=2)]
-    assert_allclose(onnx_probabilities(exported, images)[:, 0], expected, atol=1e-4)
+    tolerance = 0.01 if imagerec.load("model.npz").classifier.has_engine else 1e-4
+    assert_allclose(onnx_probabilities(exported, images)[:, 0], expected, atol=tolerance)
     metadata = {entry.key: json.loads(entry.value) for entry in exported.metadata_props}
     assert metadata["classes"] == ["marked", "plain"]
     assert metadata["preprocessing"]["resize"] == "stretch"

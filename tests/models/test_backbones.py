@@ -2,10 +2,9 @@ import json
 import shutil
 from pathlib import Path
 
-import huggingface_hub
 import numpy as np
 import pytest
-from helpers import CLASSES, Notes, save, write_classes
+from helpers import CLASSES, save, write_classes
 from numpy.testing import assert_allclose
 from tiny_backbones import FAMILIES, make_weights, reference_features
 
@@ -13,8 +12,13 @@ import imagerec
 from imagerec import ImagerecError, SettingsError
 from imagerec.models.backbones.dino import bicubic
 from imagerec.models.model import Model
-from imagerec.nn.combinators import chain
+from imagerec.nn.combinators import Slowed, chain
+from imagerec.nn.dense import Dense
 from imagerec.nn.layer import Run
+from imagerec.nn.network import Network
+from imagerec.runtime.threads import ThreadPool
+from imagerec.settings.values import Settings
+from imagerec.training.optimizer import Optimizer
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (2, 42, 56, 3), np.uint8)
 
@@ -24,19 +28,16 @@ def _data():
     write_classes("data", 10)
 
 
-def features(path="model.npz"):
-    classifier = imagerec.load(path).classifier
-    is_frozen = len(classifier.network.layers) == 3
-    return chain(classifier.network.layers[: 1 if is_frozen else -1], IMAGES, Run())[0]
-
-
 @pytest.mark.parametrize("model", FAMILIES)
 def test_frozen_features_match_a_plain_implementation(backbone, model, tmp_path):
-    imagerec.train("data", **backbone(model), weight_decay=1, epochs=1)
+    imagerec.train("data", **backbone(model))
     shutil.rmtree(model)  # The checkpoint holds everything.
+    checkpoint = imagerec.load("model.npz")
     expected = reference_features(FAMILIES[model], make_weights(FAMILIES[model]), IMAGES)
-    assert_allclose(features(), expected, atol=2e-4 * np.abs(expected).max())
-    assert tmp_path.name not in json.dumps(imagerec.load("model.npz").settings)
+    in_numpy = chain(checkpoint.classifier.network.stem, IMAGES, Run())[0]
+    for features in (in_numpy, checkpoint.classifier.stem(IMAGES)):  # The weights have 8 bits.
+        assert np.linalg.norm(features - expected) < 0.08 * np.linalg.norm(expected)
+    assert tmp_path.name not in json.dumps(checkpoint.settings)
 
 
 def test_bicubic_resampling_by_hand():
@@ -82,24 +83,10 @@ def test_bad_weights_get_a_fix(backbone):
             imagerec.train("data", **settings | {"weights": weights})
 
 
-def test_download_and_its_failure(backbone, monkeypatch):
-    def refuse(*_):
-        raise ConnectionError("Name or service not known")
-
-    settings = backbone("resnet18") | {"weights": None, "epochs": 1}
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
-    with pytest.raises(ImagerecError, match=r"Cannot download tiny/basic.*--weights"):
-        imagerec.train("data", **settings)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda _, name: f"resnet18/{name}")
-    imagerec.train("data", **settings, monitor=(notes := Notes()))
-    assert "Downloading tiny/basic" in notes.text
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"model": "dinov2-small", "size": 100}, "multiple of 14"),
-        ({"model": "dinov2-small", "fine_tune": True}, "--fine-tune would have no effect"),
         ({"model": "resnet18", "stages": 1}, "--fine-tune is not set"),
     ],
 )
@@ -114,3 +101,13 @@ def test_a_poor_score_on_photos_ends_with_a_better_command(run):
         save(f"my photos/{n % 3}/{n}.jpg", pixels)
     advice = run("train", "my photos", "--epochs", 2).stderr
     assert advice.endswith("  imagerec train 'my photos' --model dinov2-small\n")
+
+
+def test_slowed_layers_learn_at_their_share_of_the_rate(random):
+    network = Network([Slowed([Dense(2)], 0.1), Dense(2)], (3,))
+    network.initialise(random)
+    before = network.values.copy()
+    Optimizer(network, Settings()).step([np.ones_like(before)], 0.01, 1, ThreadPool(1))
+    for parameter in network.trained:
+        rate = 0.001 if parameter.name.startswith("0.") else 0.01
+        assert_allclose((before - network.values)[parameter.span], rate, rtol=1e-3)

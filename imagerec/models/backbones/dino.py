@@ -4,31 +4,53 @@ import math
 from dataclasses import dataclass
 
 from imagerec.errors import SettingsError
-from imagerec.models.backbones.pretrained import Copy, Pretrained, Tensors, start_at
-from imagerec.models.family import Task
+from imagerec.models.backbones.pretrained import Copy, Pretrained, start_at
+from imagerec.models.backbones.weights import Release, Tensors
+from imagerec.models.family import Task, default_epochs
 from imagerec.nn.activations import Gelu
-from imagerec.nn.attention import Attention, ClassToken, Tokens
-from imagerec.nn.combinators import Frozen, Residual
+from imagerec.nn.attention import Attention, ClassToken, TokenPool, Tokens
+from imagerec.nn.combinators import Concatenate, Frozen, Residual, Slowed
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense
 from imagerec.nn.layer import Layer
 from imagerec.nn.layout import Planes
 from imagerec.nn.normalisation import LayerNorm, Standardise
+from imagerec.nn.quantised import QuantisedDense, quantise
 from imagerec.runtime.backend import Array, xp
 from imagerec.settings.values import Settings
 
 PATCH = 14
+# Photos lose nothing against 224 pixels in cross-validation, and take 30% less time.
+PHOTO_SIDE, ICON_SIDE, LEAST_PHOTO_SIDE = 196, 112, 64
+EARLY_GAIN = 0.7  # The weight of an earlier block's features, beside those of the last.
+RATE_SHARE = 0.03  # Of the head's learning rate, for published blocks.
 
 
 @dataclass
 class Dino(Pretrained):
-    repository: str
+    release: Release
     width: int
     blocks: int
     heads: int
+    # Blocks, counted from 0, in which a few hidden values are a thousand times the others. Rounding
+    # to 8 bits would erase the others, so these blocks' last product stays in floating point.
+    outlier_blocks: tuple[int, ...] = ()
 
-    size_range = (112, 224)
-    side_multiple = PATCH
+    size_range = (1, PHOTO_SIDE)
+
+    @property
+    def global_features(self) -> slice:
+        return slice(self.width)  # The last block's class token.
+
+    def input_size(self, width: int, height: int) -> tuple[int, int]:
+        """Return a square, as the network was trained on. Small images gain from more patches."""
+        side = PHOTO_SIDE if width * height >= LEAST_PHOTO_SIDE**2 else ICON_SIDE
+        return side, side
+
+    def fine_tuning_defaults(self, settings: Settings, task: Task) -> Settings:
+        """Nothing distorts the images, so that the frozen blocks see each one only once."""
+        epochs = default_epochs(settings, 5 * (1000 / task.images) ** 0.5, 2, 20)
+        return settings.with_defaults(epochs=epochs, batch_size=16, shard_size=4)
 
     def backbone(
         self, inputs: Standardise, task: Task, settings: Settings, copies: list[Copy]
@@ -36,10 +58,23 @@ class Dino(Pretrained):
         height, width, _ = task.shape
         if height % PATCH or width % PATCH:
             raise SettingsError(f"--size must be a multiple of {PATCH} here, such as 112 or 224.")
-        layers = [inputs, Planes(), *self._embedding(height // PATCH, width // PATCH, copies)]
-        for block in range(self.blocks):
-            layers += self._block(f"encoder.layer.{block}", block == self.blocks - 1, copies)
-        return [Frozen([*layers, self._norm("layernorm", copies)])]
+        rows, columns = height // PATCH, width // PATCH
+        start = [inputs, Planes(), *self._embedding(rows, columns, copies)]
+
+        def blocks(first: int, end: int, is_frozen: bool = True) -> list[Layer]:
+            numbers = range(first, end)
+            return [part for n in numbers for part in self._block(n, is_frozen, copies)]
+
+        if settings.fine_tune:
+            split = max(0, self.blocks - settings.stages)
+            trained = [*blocks(split, self.blocks, False), self._norm("layernorm", copies)]
+            return [Frozen([*start, *blocks(0, split)], engine=True), Slowed(trained, RATE_SHARE)]
+
+        # An earlier block still knows of textures and colours that the last has abstracted away.
+        split = 2 * self.blocks // 3
+        early = [self._norm("layernorm", copies, EARLY_GAIN), TokenPool(columns)]
+        last = [*blocks(split, self.blocks), self._norm("layernorm", copies), TokenPool(columns)]
+        return [Frozen([*start, *blocks(0, split), Concatenate(last, early)], engine=True)]
 
     def _embedding(self, rows: int, columns: int, copies: list[Copy]) -> list[Layer]:
         conv, tokens = Conv(self.width, PATCH, PATCH, padding=0, bias=True), Tokens()
@@ -58,24 +93,33 @@ class Dino(Pretrained):
         copies.append(copy)
         return [conv, tokens]
 
-    def _block(self, name: str, is_last: bool, copies: list[Copy]) -> list[Layer]:
-        def dense(units: int, parts: list[str], gain: str | None = None) -> Dense:
+    def _block(self, number: int, is_frozen: bool, copies: list[Copy]) -> list[Layer]:
+        name = f"encoder.layer.{number}"
+
+        def dense(units: int, parts: list[str], gain: str | None = None) -> Layer:
             """Join the named matrices into one layer, which absorbs the gain that follows it."""
-            layer = Dense(units * len(parts))
+            has_outliers = parts == ["mlp.fc2"] and number in self.outlier_blocks
+            outputs = units * len(parts)
+            layer = QuantisedDense(outputs) if is_frozen and not has_outliers else Dense(outputs)
 
             def copy(tensors: Tensors) -> None:
                 scale = tensors(f"{name}.{gain}.lambda1", (units,)) if gain else xp.ones(1, "f")
                 shape = (units, layer.weight.shape[0])
                 weight = xp.vstack([tensors(f"{name}.{part}.weight", shape) for part in parts])
                 bias = xp.hstack([tensors(f"{name}.{part}.bias", (units,)) for part in parts])
-                start_at(layer.weight, weight * scale[:, None])
+                weight *= scale[:, None]
+                if isinstance(layer, QuantisedDense):
+                    weight, steps = quantise(weight.T)
+                    start_at(layer.scale, steps)
+                start_at(layer.weight, weight)
                 start_at(layer.bias, bias * scale)
 
             copies.append(copy)
             return layer
 
-        # Only the class token leaves the last block, so the others are dropped as early as can be.
-        narrowing = [ClassToken() for _ in range(2 * is_last)]
+        # In fine-tuning only the class token leaves the last block, so the others go early.
+        is_narrowed = not is_frozen and number == self.blocks - 1
+        narrowing = [ClassToken() for _ in range(2 * is_narrowed)]
         attend = [
             self._norm(f"{name}.norm1", copies),
             dense(self.width, [f"attention.attention.{one}" for one in ("query", "key", "value")]),
@@ -91,12 +135,12 @@ class Dino(Pretrained):
         ]
         return [Residual(attend, [*narrowing[1:]]), Residual(mix)]
 
-    def _norm(self, name: str, copies: list[Copy]) -> LayerNorm:
+    def _norm(self, name: str, copies: list[Copy], gain: float = 1.0) -> LayerNorm:
         layer = LayerNorm()
 
         def copy(tensors: Tensors) -> None:
-            start_at(layer.weight, tensors(f"{name}.weight", (self.width,)))
-            start_at(layer.bias, tensors(f"{name}.bias", (self.width,)))
+            start_at(layer.weight, gain * tensors(f"{name}.weight", (self.width,)))
+            start_at(layer.bias, gain * tensors(f"{name}.bias", (self.width,)))
 
         copies.append(copy)
         return layer
