@@ -66,6 +66,8 @@ class Dbm(Generative):
 
     Centring each layer on a fixed mean m lets all layers train together from the start (Montavon
     and Müller, 2012). Mean field gives the data's statistics, and persistent chains the model's.
+    The features come from one upward pass, which a classifier can take over as dense layers. They
+    also classify a little better than those of mean field.
     """
 
     units: tuple[int, ...]
@@ -179,7 +181,11 @@ class Dbm(Generative):
         return layers
 
     def _gain(self, k: int) -> float:
-        """On the way up, a middle layer makes up for the neighbour that it has not heard yet."""
+        """Scale the input from below, to make up for the input from above that a pass up lacks.
+
+        Salakhutdinov and Larochelle (2010) double it in all layers but the top. With centred units
+        that overshoots the mean-field values, and 1.5 is a compromise. Checkpoints rely on it.
+        """
         return 1.0 if k == len(self.units) - 1 else 1.5
 
     def _centred(self, layers: list[Array], k: int) -> Array:
