@@ -1,98 +1,82 @@
-"""Finds resized and recompressed copies, in time n log n."""
+"""Finds the images that show one picture, and so belong on one side of a split."""
 
-import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Container
 
 import numpy as np
 
-from imagerec.data.dataset import Dataset
-from imagerec.runtime.backend import Array, Random, random_stream
+from imagerec.data.splits.clusters import CLEAR_GAP, LARGEST, clusters
+from imagerec.data.splits.duplicates import near_duplicates as near_duplicates
+from imagerec.data.splits.linkage import halvings
+from imagerec.data.splits.thumbnails import FREQUENCIES, content_order, rounded_rows
+from imagerec.runtime.backend import Array
 from imagerec.runtime.threads import ThreadPool
 
-TOLERANCE = 0.1  # The distance between copies, at most, as a share of an image's own contrast.
-SKETCH, TREES, LEAF = 64, 8, 128
-_BATCH = 2048
-_NOT_LATER = np.where(np.tri(LEAF), np.float32(np.inf), 0)
+SLIGHT_GAP, GAP, WIDE_GAP = 1.15, 1.3, 1.4
+USUAL = 0.4  # Chance puts a smaller share of the images than this in clusters with a gap.
+FEW, STRAYS = 8, 2  # A set of more than a few images has only so many outside its main class.
 
 
-def near_duplicates(images: Dataset, pool: ThreadPool) -> list[list[int]]:
-    """Return the sets of images, by place, that are the same picture. All hashes must differ."""
-    if len(images) < 2:
-        return []
-    random = random_stream(0)
-    sketches, contrasts = _sketches(images, random, pool)
-    depth = max(0, math.ceil(math.log2(len(images) / LEAF)))
+def find_copies(
+    thumbnails: Array, features: Array | None, pool: ThreadPool, labels: Array | None = None
+) -> Array:
+    """Return the number of each image's set of copies, or 0 if it has no copy.
 
-    def search(directions: Array) -> Array:
-        leaves = _leaves(np.arange(len(images)), directions @ sketches.T)
-        return np.concatenate([_close_pairs(leaf, sketches, contrasts) for leaf in leaves])
-
-    found = pool.map(search, list(random.standard_normal((TREES, depth, SKETCH), np.float32)))
-    candidates = np.unique(np.sort(np.concatenate(found), axis=1), axis=0)
-    confirmed = []
-    for start in range(0, len(candidates), _BATCH):
-        pairs = candidates[start : start + _BATCH]
-        distances = _lengths(_rows(images, pairs[:, 0]) - _rows(images, pairs[:, 1]))
-        confirmed += pairs[distances < TOLERANCE * contrasts[pairs].min(axis=1)].tolist()
-    return _connected(confirmed)
-
-
-def _rows(images: Dataset, chosen: Array | slice) -> Array:
-    pixels = images.pixels(chosen)
-    return pixels.reshape(len(pixels), -1).astype(np.float32)
-
-
-def _sketches(images: Dataset, random: Random, pool: ThreadPool) -> tuple[Array, Array]:
-    """Return a random projection of each image, which keeps distances, and its contrast.
-
-    Contrast is the distance to a flat image or to the usual image, whichever is less: shots from a
-    fixed camera are all alike, and only what sets one apart can mark its copy.
+    Thumbnails find resaved copies, exposure series and video frames. A backbone's `features` also
+    find turned, cropped and mirrored copies. Class numbers in `labels` keep a class of similar
+    images, or a camera that sees several classes, from passing for a set.
     """
-    usual = _rows(images, slice(None, None, max(1, len(images) // _BATCH))).mean(axis=0)
-    projection = random.standard_normal((len(usual), SKETCH), np.float32) / SKETCH**0.5
+    if len(thumbnails) < 3:  # A gap needs a pair and a third image.
+        return np.zeros(len(thumbnails), np.intp)
+    views = [(thumbnails, False)]
+    if not halvings(len(thumbnails)):  # A small set can afford a view that bears larger shifts.
+        views.append((rounded_rows(thumbnails / FREQUENCIES), False))
+    if features is not None:  # Beside the backbone's own time, a thorough search costs nothing.
+        views.append((_centred(features), True))
 
-    def sketch(start: int) -> tuple[Array, Array]:
-        rows = _rows(images, slice(start, start + _BATCH))
-        from_flat = _lengths(rows - rows.mean(axis=1, keepdims=True))
-        rows -= usual
-        return rows @ projection, np.minimum(from_flat, _lengths(rows))
+    is_plausible = _plausibility(labels, len(thumbnails))
+    sets: dict[int, frozenset[int]] = {}
+    orders = [content_order(rows) for rows, _ in views]
+    for (rows, thorough), order in zip(views, orders, strict=True):
+        found = clusters(rows, order, thorough, pool) if len(order) > 2 else []
+        plausible = [one for one in found if one.gap > SLIGHT_GAP and is_plausible(one.members)]
+        clustered = {one for members, gap in plausible if gap > GAP for one in members}
+        for members, gap in plausible:
+            if gap > _least_gap(members, len(clustered) > USUAL * len(order), sets):
+                joined = frozenset(members).union(*{sets[one] for one in members if one in sets})
+                if is_plausible(joined):
+                    sets.update(dict.fromkeys(joined, joined))
 
-    sketches, contrasts = zip(*pool.map(sketch, range(0, len(images), _BATCH)), strict=True)
-    return np.concatenate(sketches), np.concatenate(contrasts)
-
-
-def _lengths(rows: Array) -> Array:
-    lengths: Array = np.sqrt(np.vecdot(rows, rows))
-    return lengths
-
-
-def _leaves(members: Array, heights: Array) -> Iterator[Array]:
-    """Halve the set by each row of heights. Copies are rarely parted, and never in every tree."""
-    if not len(heights):
-        yield members
-        return
-    middle = len(members) // 2
-    members = members[heights[0, members].argpartition(middle)]
-    yield from _leaves(members[:middle], heights[1:])
-    yield from _leaves(members[middle:], heights[1:])
-
-
-def _close_pairs(leaf: Array, sketches: Array, contrasts: Array) -> Array:
-    """Pair each image with its nearest later one, if their sketches are close enough to check."""
-    points = sketches[leaf]
-    squares = (points * points).sum(axis=1)
-    gaps = squares[:, None] + squares - 2 * points @ points.T
-    gaps += _NOT_LATER[: len(leaf), : len(leaf)]
-    is_close = gaps.min(axis=1) < (1.5 * TOLERANCE * contrasts[leaf]) ** 2
-    pairs: Array = np.column_stack([leaf, leaf[gaps.argmin(axis=1)]])[is_close]
-    return pairs
+    listed, numbers = np.concatenate(orders), np.zeros(len(thumbnails), np.intp)
+    in_order = dict.fromkeys(sets[one] for one in listed[np.isin(listed, list(sets))].tolist())
+    for number, joined in enumerate(in_order, 1):
+        numbers[list(joined)] = number
+    return numbers
 
 
-def _connected(pairs: list[list[int]]) -> list[list[int]]:
-    sets: dict[int, list[int]] = {}
-    for pair in pairs:
-        smaller, larger = sorted((sets.setdefault(one, [one]) for one in pair), key=len)
-        if smaller is not larger:
-            larger += smaller
-            sets.update(dict.fromkeys(smaller, larger))
-    return sorted(sorted(members) for first, members in sets.items() if first == members[0])
+def _centred(features: Array) -> Array:
+    """Take out what all images share. The mean of rounded rows is the same in any order."""
+    rows = rounded_rows(features.astype(np.float32))
+    return rounded_rows(rows - rows.mean(axis=0).astype(np.float32))
+
+
+def _least_gap(members: list[int], copies_are_usual: bool, grouped: Container[int]) -> float:
+    """Chance often sets a pair apart, and seldom more. It matters less where most have copies."""
+    if copies_are_usual:
+        return GAP if all(one in grouped for one in members) else SLIGHT_GAP
+    return WIDE_GAP if len(members) > 2 else CLEAR_GAP
+
+
+def _plausibility(labels: Array | None, images: int) -> Callable[[Collection[int]], bool]:
+    """Return the test of whether some images could all be copies, as far as their classes tell."""
+    if labels is None:
+        return lambda members: len(members) <= min(LARGEST, max(2, images // 8))
+    classes, sizes = labels.tolist(), np.bincount(labels).tolist()
+
+    def is_plausible(members: Collection[int]) -> bool:
+        tally = Counter(classes[one] for one in members)
+        is_mixed = len(members) > max(FEW, max(tally.values()) + STRAYS)
+        is_most_of_a_class = any(count > max(1, sizes[one] / 2) for one, count in tally.items())
+        return len(members) <= LARGEST and not is_mixed and not is_most_of_a_class
+
+    return is_plausible
