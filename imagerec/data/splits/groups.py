@@ -8,6 +8,7 @@ from xxhash import xxh3_64_intdigest
 
 from imagerec.data.sources.listing import Listing, Note
 from imagerec.data.sources.walk import class_name
+from imagerec.data.splits.originals import original_names
 from imagerec.errors import ImagerecError, SettingsError, counted, suggestion
 from imagerec.runtime.backend import Array
 
@@ -17,7 +18,7 @@ def group_keys(listing: Listing, rule: str | None, note: Note, required: bool = 
 
     Without a rule, a labels file's `group` column applies.
     """
-    names = _group_names(listing, rule)
+    names = group_names(listing, rule)
     if not any(names):
         if rule not in (None, "none") and required:
             problem = f"--group {rule} puts no image of {listing.folder} in a group"
@@ -28,15 +29,18 @@ def group_keys(listing: Listing, rule: str | None, note: Note, required: bool = 
             )
             raise ImagerecError(f"{problem}. {hint or 'Change it, or pass --group none.'}")
         return np.zeros(len(listing.paths), np.uint64)
-    if ungrouped := names.count(""):
+    if rule != "original" and (ungrouped := names.count("")):
         note(f"Treating {counted(ungrouped, 'image')} in no group as unrelated to any other.")
     folded = (ascii(class_name(name).casefold()).encode() if name else b"" for name in names)
     return np.array([xxh3_64_intdigest(name) if name else 0 for name in folded], np.uint64)
 
 
-def _group_names(listing: Listing, rule: str | None) -> list[str]:
+def group_names(listing: Listing, rule: str | None) -> list[str]:
+    """Return the name of each image's group, "" for one in none, or no names at all."""
     if rule in (None, "none"):
         return [] if rule else listing.columns.get("group", [])
+    if rule == "original":
+        return original_names(listing)
     if rule == "subfolder":
         homes = listing.homes or [listing.folder] * len(listing.paths)
         below = map(str.removeprefix, listing.paths, homes)
