@@ -21,8 +21,7 @@ from imagerec.settings.kinds import (
     whole,
 )
 
-RESNETS = ("resnet18", "resnet50")
-PRETRAINED = (*RESNETS, "dinov2-small")
+PRETRAINED = ("resnet18", "resnet50", "dinov2-small", "dinov2-base")
 CLASSIFIERS = ("mlp", "cnn", *PRETRAINED)
 MACHINES = ("rbm", "gaussian-rbm", "spike-slab-rbm", "subspace-rbm", "dbn")
 METHODS = ("autoencoder", *MACHINES, "dbm", "vae", "draw")
@@ -47,10 +46,13 @@ class Declarations:
         WIDTHS,
         "Widths of the hidden layers, or none.",
         adapts=True,
-        models=("mlp", *METHODS),
+        models=("mlp", *PRETRAINED, *METHODS),
     )
     activation: str = setting(
-        "relu", choice("relu", "sigmoid", "tanh"), "The hidden units' function.", models=("mlp",)
+        "relu",
+        choice("relu", "sigmoid", "tanh"),
+        "The hidden units' function.",
+        models=("mlp", *PRETRAINED),
     )
     pca: int = setting(
         0,
@@ -93,10 +95,13 @@ class Declarations:
         models=PRETRAINED,
     )
     fine_tune: bool = setting(
-        False, SWITCH, "Train the backbone's last stages too.", models=RESNETS
+        False, SWITCH, "Train the backbone's last stages too.", models=PRETRAINED
     )
     stages: int = setting(
-        2, whole(1, 4), "Stages to fine-tune; 4 trains everything.", models=RESNETS
+        2,
+        whole(1, 4),
+        "How many of a ResNet's four stages, or of DINOv2's blocks, to fine-tune.",
+        models=PRETRAINED,
     )
     code: int = setting(
         30,

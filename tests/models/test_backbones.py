@@ -107,7 +107,7 @@ def test_slowed_layers_learn_at_their_share_of_the_rate(random):
     network = Network([Slowed([Dense(2)], 0.1), Dense(2)], (3,))
     network.initialise(random)
     before = network.values.copy()
-    Optimizer(network, Settings()).step([np.ones_like(before)], 0.01, 1, ThreadPool(1))
+    Optimizer(network, Settings()).step([np.ones_like(before)], 0.01, 0, ThreadPool(1))
     for parameter in network.trained:
         rate = 0.001 if parameter.name.startswith("0.") else 0.01
         assert_allclose((before - network.values)[parameter.span], rate, rtol=1e-3)
