@@ -5,7 +5,7 @@ a cluster's gap is its distance to the nearest other point over its longest inne
 are merely alike have further ones nearly as close, and so no gap.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ LARGEST = 128
 CLEAR_GAP = 2.0
 SHORTEST_LINK = 0.01 * LENGTH  # Shorter links are mostly rounding, and their ratios mean nothing.
 QUICK_ATTEMPTS, ALL_ATTEMPTS = 2, 12
-WORTH_ALL_ATTEMPTS = 0.05  # The share of the points that seem to be in clear clusters.
+WORTH_ALL_ATTEMPTS = 0.025  # The share of the points that are in clear clusters.
 
 
 class Cluster(NamedTuple):
@@ -27,17 +27,18 @@ class Cluster(NamedTuple):
     gap: float
 
 
-def clusters(rows: Array, order: Array, thorough: bool, pool: ThreadPool) -> Iterator[Cluster]:
-    """Yield the clusters among the rounded rows that `order` lists, each before any that holds it.
+def clusters(rows: Array, order: Array, thorough: bool, pool: ThreadPool) -> Iterable[Cluster]:
+    """Give the clusters among the rounded rows that `order` lists, each before any that holds it.
 
     In a large set only clear clusters are sought, unless they are common or `thorough` is set.
     """
     if not halvings(len(order)):
         return _merge(tour(rows, order, range(1), pool), order)
     quick = tour(rows, order, range(QUICK_ATTEMPTS), pool)
-    suspects = _clearly_clustered(quick)
-    if not thorough and len(suspects) < WORTH_ALL_ATTEMPTS * len(order):
-        return _merge(quick, suspects)
+    found = list(_merge(quick, _clearly_clustered(quick)))
+    clear = {point for members, gap in found if gap > CLEAR_GAP for point in members}
+    if not thorough and len(clear) < WORTH_ALL_ATTEMPTS * len(order):
+        return found
     more = tour(rows, order, range(QUICK_ATTEMPTS, ALL_ATTEMPTS), pool)
     return _merge(joined([quick, more]), order)
 

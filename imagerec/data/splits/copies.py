@@ -12,7 +12,7 @@ from imagerec.data.splits.thumbnails import FREQUENCIES, content_order, rounded_
 from imagerec.runtime.backend import Array
 from imagerec.runtime.threads import ThreadPool
 
-SLIGHT_GAP, GAP, WIDE_GAP = 1.15, 1.3, 1.4
+SLIGHT_GAP, GAP, WIDE_GAP = 1.15, 1.3, 1.4  # `clusters` explains gaps.
 USUAL = 0.4  # Chance puts a smaller share of the images than this in clusters with a gap.
 FEW, STRAYS = 8, 2  # A set of more than a few images has only so many outside its main class.
 
