@@ -10,6 +10,8 @@ Metadata = dict[str, Any]
 
 
 def _from_version_1(metadata: Metadata) -> None:
+    if metadata["settings"].get("model") in ("resnet18", "resnet50", "dinov2-small"):
+        metadata["settings"]["hidden"] = []  # It held the MLP's default, which backbones ignored.
     if metadata["kind"] == "classifier":
         metadata["classes"] = [class_name(str(name)) for name in metadata["classes"]]
         metadata["head"] = {"kind": "single_label", "temperature": metadata.pop("temperature")}

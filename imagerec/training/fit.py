@@ -16,7 +16,7 @@ from imagerec.training.load import Examples
 from imagerec.training.loop import Progress, Record, Stage, Trainer, Validation
 from imagerec.training.objectives import Consistency, Objective
 from imagerec.training.plan import Plan
-from imagerec.training.probe import tune_probe
+from imagerec.training.probe import prepare_probe
 from imagerec.training.shards import Shards
 
 # Takes a trainer through its steps. A run that can be resumed has one that saves between them.
@@ -41,7 +41,7 @@ class Fitted:
 
 
 def fit(plan: Plan, examples: Examples, job: JobContext, driver: Driver = Trainer.run) -> Fitted:
-    settings, pool = plan.settings, job.pool
+    settings, pool, out_of_fold_logits = plan.settings, job.pool, None
     classifier = examples.pretrained or Classifier(
         initial_network(plan, max(examples.learned_from, key=len), job), plan.head, settings.flip
     )
@@ -50,7 +50,8 @@ def fit(plan: Plan, examples: Examples, job: JobContext, driver: Driver = Traine
     else:
         feed = make_feed(classifier, examples.train, plan.augmentation, pool)
         if plan.is_probe:
-            settings = replace(settings, weight_decay=tune_probe(plan, feed, job))
+            out_of_fold_logits = prepare_probe(plan, feed, job)
+            settings = replace(settings, time=None)  # Only the features take long.
         needed = Shards(len(examples.train), settings, pool).needed()
         objective = feed.fetched(needed).classification(settings)
 
@@ -64,7 +65,8 @@ def fit(plan: Plan, examples: Examples, job: JobContext, driver: Driver = Traine
     outcome = run_to_end(trainer, job, driver)
     if validator and (trainer.attempt.best or validator.logits is None):
         validator.measure()  # Early stopping went back to other weights, or the run was resumed.
-    return Fitted(classifier, outcome, validator.logits if validator else None)
+    outcome = replace(outcome, settings=replace(outcome.settings, time=plan.settings.time))
+    return Fitted(classifier, outcome, validator.logits if validator else None, out_of_fold_logits)
 
 
 def run_to_end(trainer: Trainer, job: JobContext, driver: Driver) -> Outcome:

@@ -48,33 +48,6 @@ class Classification:
         return bool(self(examples, 0, Run()) < GUESSING_MARGIN * self.loss.guessing)
 
 
-class ParallelFolds:
-    """The sum of several classifiers' losses, whose logits the layers give side by side.
-
-    `learns`, (examples, folds), says which folds' classifiers learn from each example.
-    """
-
-    def __init__(self, each: Classification, learns: Array) -> None:
-        self.each, self.learns, self.examples = each, learns, each.examples
-        self.folds = learns.shape[1]
-        self.chance_loss = self.folds * each.chance_loss
-
-    def __call__(self, examples: Array, epoch: int, run: Run) -> Array:
-        each = self.each
-        outputs, backward = chain(each.layers, each.inputs(examples, epoch, run), run)
-        logits = outputs.reshape(len(examples), self.folds, -1)
-        rows, folds = xp.nonzero(self.learns[examples])
-        d_logits = xp.zeros_like(logits)
-        loss, d_logits[rows, folds] = each.loss(logits[rows, folds], each.targets[examples[rows]])
-        backward(d_logits.reshape(outputs.shape) * (self.folds * run.share))
-        total: Array = self.folds * loss
-        return total
-
-    def beats_guessing(self, examples: Array) -> bool:
-        guessing = self.folds * self.each.loss.guessing
-        return bool(self(examples, 0, Run()) < GUESSING_MARGIN * guessing)
-
-
 class Consistency:
     """Classification, plus pseudo-labels for unlabelled images (FixMatch, Sohn et al., 2020).
 

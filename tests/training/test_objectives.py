@@ -12,7 +12,7 @@ from imagerec.nn.activations import Tanh
 from imagerec.nn.dense import Dense
 from imagerec.nn.layer import Run
 from imagerec.nn.losses import cross_entropy
-from imagerec.training.objectives import Classification, Consistency, ParallelFolds
+from imagerec.training.objectives import Classification, Consistency
 
 
 def plain_loss(classes):
@@ -40,20 +40,6 @@ def test_classification_value_and_gradient(random, balance):
     targets = 0.8 * np.eye(2)[labels] + 0.2 * prior
     assert loss == pytest.approx(-(targets * np.log(odds / odds.sum(1)[:, None])).sum() / 4)
     check_parameters(network, lambda: objective(np.arange(4), 0, Run()), 2 * gradient, random)
-
-
-def test_parallel_folds_each_learn_from_their_own_examples(random):
-    network = random_network([Dense(2 * 3)], (5,))
-    x, labels = random.normal(size=(4, 5)), np.array([0, 1, 2, 1])
-    each = Classification(network.layers, lambda rows, *_: x[rows], labels, plain_loss(3))
-    objective = ParallelFolds(each, np.array([[1, 0], [0, 1], [1, 0], [0, 1]], bool))
-    examples = np.array([3, 0, 1, 2])
-    loss = objective(examples, 0, run := Run(gradient=np.zeros(network.size), share=0.5))
-
-    logits, targets = network(x, Run())[0], np.eye(3)[labels]
-    first = cross_entropy(logits[::2, :3], targets[::2])[0]
-    assert loss == pytest.approx(first + cross_entropy(logits[1::2, 3:], targets[1::2])[0])
-    check_parameters(network, lambda: objective(examples, 0, Run()), 2 * run.gradient, random)
 
 
 @pytest.mark.parametrize("width", [10, 200])  # Exact, and randomised.

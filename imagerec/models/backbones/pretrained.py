@@ -56,7 +56,10 @@ class Pretrained(Family):
             return self.fine_tuning_defaults(settings, task)
         settings.refuse_unused(["stages"], "--fine-tune is not set")
         settings = settings.with_defaults(batch_size=power_of_two(task.images / 8, 32, 512))
-        epochs = default_epochs(settings, 400 * settings.batch_size / task.images, 10, 300)
+        steps, least = 300, 5
+        if not settings.hidden:  # It starts from ridge regression, which regularises it enough.
+            settings, steps, least = settings.with_defaults(label_smoothing=0.0), 40, 1
+        epochs = default_epochs(settings, steps * settings.batch_size / task.images, least, steps)
         return settings.with_defaults(epochs=epochs)
 
     def design(self, settings: Settings, task: Task) -> Design:
