@@ -10,8 +10,6 @@ Metadata = dict[str, Any]
 
 
 def _from_version_1(metadata: Metadata) -> None:
-    if metadata["settings"].get("model") in ("resnet18", "resnet50", "dinov2-small"):
-        metadata["settings"]["hidden"] = []  # It held the MLP's default, which backbones ignored.
     if metadata["kind"] == "classifier":
         metadata["classes"] = [class_name(str(name)) for name in metadata["classes"]]
         metadata["head"] = {"kind": "single_label", "temperature": metadata.pop("temperature")}
@@ -22,6 +20,8 @@ def _from_version_1(metadata: Metadata) -> None:
         metadata["preprocessing"] = {one.arg: ast.literal_eval(one.value) for one in call.keywords}
         guard = metadata["attempt"]["guard"]
         guard["chance_loss"] = guard.pop("ignorant")
+    if metadata["settings"].get("model") in ("resnet18", "resnet50", "dinov2-small"):
+        metadata["settings"]["hidden"] = []  # It held the MLP's default, which backbones ignored.
 
 
 # Each changes the metadata of its version, in place, into that of the next.
