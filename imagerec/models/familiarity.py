@@ -15,7 +15,7 @@ import numpy as np
 
 from imagerec.models.texture import TextureLimits
 from imagerec.neighbours.kmeans import kmeans, nearness
-from imagerec.neighbours.vectors import TINY, lengths, unit
+from imagerec.neighbours.vectors import LEADING_FEATURES, TINY, lengths, unit
 from imagerec.nn.activations import Gelu, Relu, Sigmoid, Tanh
 from imagerec.nn.attention import ClassToken, TokenPool
 from imagerec.nn.combinators import walk
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 SAMPLE_IMAGES = 4000  # More training images than this make no better summary.
 TEXTURE_IMAGES = 1000
-MOST_BALLS, MOST_FEATURES, MOST_LEARNED_FEATURES = 128, 768, 128
+MOST_BALLS, MOST_LEARNED_FEATURES = 128, 128
 LEAST_MEMBERS = 8  # Distinct pictures behind each centre, so that it portrays none of them.
 LEAST_IMAGES = 20  # For any balls at all.
 FOLDS, ROUNDS = 5, 5
@@ -68,7 +68,7 @@ class Familiarity:
         """
         distinct = np.unique(sample.pictures, return_index=True)[1]
         texture = TextureLimits.fit(sample.pixels[distinct[:TEXTURE_IMAGES]], is_pretrained)
-        rows = sample.features[distinct, :MOST_FEATURES].astype(np.float32)
+        rows = sample.features[distinct, :LEADING_FEATURES].astype(np.float32)
         if len(rows) < LEAST_IMAGES or not rows.shape[1]:
             return cls(np.zeros((0, 0), np.float32), np.zeros(0, np.float32), texture)
 

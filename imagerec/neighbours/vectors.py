@@ -9,6 +9,8 @@ from imagerec.runtime.threads import ThreadPool
 
 BLOCK = 1024  # Rows at a time, so that their products with a few hundred others stay in the cache.
 TINY = 1e-12
+# A backbone's first features describe the whole image, and judge likeness better than all of them.
+LEADING_FEATURES = 768
 
 
 def lengths(rows: Array) -> Array:

@@ -106,7 +106,7 @@ def test_one_group_and_identical_features_do_no_harm():
 def test_the_size_is_bounded():
     rows = np.random.default_rng(0).standard_normal((4000, 1000), "f")
     balls, width = fitted(rows, rows[:50]).centres.shape
-    assert balls <= familiarity.MOST_BALLS and width == familiarity.MOST_FEATURES
+    assert balls <= familiarity.MOST_BALLS and width == 768
 
 
 def test_arrays_give_the_same_summary_and_damaged_ones_are_refused():
