@@ -1,11 +1,11 @@
-"""Which parts of an image drove an answer: fade random parts out, and regress the answer on them.
+"""Which parts of an image drove an answer: fade sets of parts out, and regress the answer on them.
 
 Gradients are too noisy for this in a transformer, and hiding one box at a time misses evidence that
 other boxes repeat.
 """
 
 from imagerec.models.classifier import Classifier
-from imagerec.runtime.backend import Array, random_stream, xp
+from imagerec.runtime.backend import Array, xp
 from imagerec.runtime.threads import ThreadPool
 
 COSTLY_ACTIVATIONS = 1 << 21  # Above this, a coarser grid keeps the wait to seconds.
@@ -14,9 +14,10 @@ COSTLY_ACTIVATIONS = 1 << 21  # Above this, a coarser grid keeps the wait to sec
 def evidence(classifier: Classifier, image: Array, label: int, pool: ThreadPool) -> Array:
     """Share out among the pixels how far showing them raises the label above the other classes."""
     is_costly = classifier.network.activations > COSTLY_ACTIVATIONS
-    cells, trials = (7, 128) if is_costly else (12, 1024)
+    cells, trials = (7, 60) if is_costly else (12, 1020)
     down, across = (_tents(side, min(cells, side)) for side in image.shape[:2])
-    signs = random_stream(0).choice([-1.0, 1.0], (trials, down.shape[1], across.shape[1]))
+    grid = down.shape[1], across.shape[1]
+    signs = orthogonal_signs(trials, grid[0] * grid[1]).reshape(trials, *grid)
     # Each choice of cells comes with its opposite, which cancels the effects of pairs of cells.
     shown = xp.concatenate([signs > 0, signs < 0]).astype(xp.float32)
     blank = xp.median(image, axis=(0, 1)).astype(xp.float32)
@@ -29,12 +30,24 @@ def evidence(classifier: Classifier, image: Array, label: int, pool: ThreadPool)
         return lead
 
     with_cells, without = classifier.map_batches(leads, len(shown), pool).reshape(2, trials)
-    effects, *_ = xp.linalg.lstsq(signs.reshape(trials, -1), with_cells - without)
+    effects = xp.tensordot(with_cells - without, signs, 1) / trials  # Least squares.
     # Within a cell, the credit goes to the pixels that fading changes.
     change = xp.abs(image - blank).sum(axis=2) + 1e-3
-    rates = effects.reshape(signs.shape[1:]) / (down.T @ change @ across)
+    rates = effects / (down.T @ change @ across)
     heat: Array = change * (down @ rates @ across.T)
     return heat
+
+
+def orthogonal_signs(rows: int, columns: int) -> Array:
+    """Return columns of Paley's Hadamard matrix. `rows` is a prime plus 1, and a multiple of 4.
+
+    Orthogonal columns measure the cells nearly as well as twice as many random rows do.
+    """
+    prime = rows - 1
+    signs = xp.full(prime, -1.0)
+    signs[xp.arange(1, prime) ** 2 % prime] = 1  # The squares, modulo the prime.
+    shifts = xp.arange(prime)[:, None] - xp.arange(columns)
+    return xp.vstack([xp.ones(columns), signs[shifts % prime]])
 
 
 def _tents(side: int, cells: int) -> Array:
