@@ -20,7 +20,7 @@ class Inventory:
     def __post_init__(self) -> None:
         if self.train.is_labelled and len(self.classes) < 2:
             only = f"{self.train.folder} has only one class, '{self.classes[0]}'"
-            raise ImagerecError(f"{only}, and a classifier needs two.", *LAYOUT.split("\n"))
+            raise ImagerecError(f"{only}, and a classifier needs two.", *LAYOUT)
 
     @cached_property
     def classes(self) -> list[str]:
@@ -29,7 +29,7 @@ class Inventory:
 
 def list_images(source: Source, job: JobContext, unlabelled: Source | None = None) -> Inventory:
     if "train" not in source.splits:
-        raise ImagerecError(f"{source.root} has no training split.", *LAYOUT.split("\n"))
+        raise ImagerecError(f"{source.root} has no training split.", *LAYOUT)
     train = source.listing("train")
     validation = source.listing("validation") if "validation" in source.splits else None
     listings = (

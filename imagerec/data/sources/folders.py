@@ -1,111 +1,205 @@
-"""Labels from folders: tells classes, splits and wrappers apart."""
+"""Labels from class folders, or from the names of the files."""
 
 import os
 import re
-from collections.abc import Collection
+from collections import Counter
+from itertools import chain, compress
 
-from imagerec.data.images.formats import is_meant_as_image
-from imagerec.data.sources.listing import LAYOUT, SPLIT_NAMES, Listing, Note, Source
-from imagerec.data.sources.walk import class_name, contents, holds_images, images_under, is_unsorted
+from imagerec.data.sources.arrangement import Arrangement, unwrapped
+from imagerec.data.sources.doubts import question_classes
+from imagerec.data.sources.file_names import labels_in_names
+from imagerec.data.sources.flat import refuse_flat_folders
+from imagerec.data.sources.layout import NONE
+from imagerec.data.sources.left_out import Exclusions, dicom_files, note_archives, note_hidden
+from imagerec.data.sources.listing import Listing, Source
+from imagerec.data.sources.masks import masks_among
+from imagerec.data.sources.names import classes_of, means_no_label, tags_of
+from imagerec.data.sources.split_folders import held_back_inside
+from imagerec.data.sources.split_names import is_packaging, split_name
+from imagerec.data.sources.tags import split_tags
+from imagerec.data.sources.walk import Folder
 from imagerec.errors import ImagerecError, counted, some_of
 
 
-class ClassFolders(Source):
-    """`known_classes` settles whether a folder is a class, a split or a wrapper."""
-
-    def __init__(self, data: str, note: Note, known_classes: Collection[str]) -> None:
-        self.note, self.known_classes = note, known_classes
-        self.root = data
-        while not (splits := self._split_folders(self.root)) and (inner := self._wrapped()):
-            self.root = inner
-        if self.root != data:
-            note(f"Reading the data from {self.root}.")
-        self.splits: dict[str, str] = splits or {"train": self.root}
+class FolderSource(Source):
+    def __init__(self, arrangement: Arrangement, exclusions: Exclusions) -> None:
+        self.arrangement, self.exclusions = arrangement, exclusions
+        self.request, self.note = arrangement.request, arrangement.request.note
+        self.root = arrangement.root.path
+        self.folders = dict(arrangement.splits)
+        if list(self.folders) == ["train"]:
+            self.folders |= dict.fromkeys(self._splits_inside_classes(), self.folders["train"])
+        self.splits = self.folders.keys()
+        self._listings: dict[str, Listing] = {}
 
     def listing(self, split: str) -> Listing:
-        folder = self.splits[split]
-        if [one.name for one in contents(folder)[0]] == [name := os.path.basename(folder)]:
-            folder = folder if name in self.known_classes else os.path.join(folder, name)
-        return self._class_folders(Listing(folder, split))
+        if split not in self._listings:
+            self._listings[split] = self._named(self._list(split))
+            self.exclusions.report()
+        return self._listings[split]
 
-    def _class_folders(self, listing: Listing) -> Listing:
-        folders, files = contents(listing.folder)
-        # A link to another class or split would give its images a second label, or leak them.
-        others = [*(folder.path for folder in folders), *self.splits.values()]
-        avoid = frozenset(map(os.path.realpath, others))
-        above = os.path.join(os.path.realpath(listing.folder), "")
-        for folder in folders:
-            if above.startswith(os.path.join(os.path.realpath(folder), "")):
+    def _splits_inside_classes(self) -> list[str]:
+        classes = self._parent_of_classes("train").filled
+        found = (set(held_back_inside(one, self.request).values()) for one in classes)
+        return [split for split, count in Counter(chain(*found)).items() if count > 1]
+
+    def _parent_of_classes(self, split: str) -> Folder:
+        folder = self.folders[split]
+        is_settled = folder is self.arrangement.root
+        return unwrapped(folder, self.request, lambda _: is_settled)
+
+    def _list(self, split: str) -> Listing:
+        parent = self._parent_of_classes(split)
+        if pattern := self._label_pattern(parent):
+            listing = self._by_file_names(parent, split, pattern)
+        else:
+            classes = self._class_folders(parent, split)
+            if split == "train":
+                refuse_flat_folders(self.arrangement, parent, classes)
+                question_classes(self.arrangement, parent, classes)
+            listing = self._by_folders(parent, split, classes)
+        note_archives(
+            dict.fromkeys(
+                [self.arrangement.top, self.arrangement.root, parent, *parent.contents.folders]
+                if split == "train"
+                else [parent]
+            ),
+            self.note,
+        )
+        return _without(listing, dicom_files(listing.paths, self.note))
+
+    def _label_pattern(self, parent: Folder) -> str | None:
+        """A recorded pattern gives way to folders that are named after the model's classes."""
+        layout = self.request.layout
+        has_classes = not parent.inner_names.isdisjoint(self.request.known_classes)
+        return (
+            None if has_classes and not layout.insists_on("label_pattern") else layout.label_pattern
+        )
+
+    def _class_folders(self, parent: Folder, split: str) -> list[Folder]:
+        classes = []
+        left_out: dict[str, list[str]] = {}
+        for folder in parent.contents.folders:
+            if parent.lies_in(folder) or folder in self.arrangement.splits.values():
                 continue
-            if is_unsorted(folder.path):
-                self.note(f"Leaving out {folder.path}, whose images have no label yet.")
-                continue
-            if re.fullmatch(r"cluster-\d{2,}", folder.name):
-                self.note(f"Leaving out {folder.path}. Rename it to make it a class.")
-                continue
-            paths = list(images_under(folder.path, avoid))
-            listing.paths += paths
-            listing.labels += [class_name(folder.name)] * len(paths)
-            listing.homes += [folder.path] * len(paths)
-            if not paths:
-                self.note(f"{folder.path} holds no images, so it is not a class.")
-        loose = [file.name for file in files if is_meant_as_image(file)]
-        if not listing.paths and listing.split == "train":
-            problem = "has images, but no class folders" if loose else "holds no images"
-            raise ImagerecError(f"{listing.folder} {problem}. {LAYOUT}")
-        if loose:
-            outside = f"{counted(len(loose), 'image')} outside the class folders"
-            self.note(f"Leaving out {outside} of {listing.folder}: {some_of(loose, 3)}.")
+            if reason := self._why_no_class(folder, parent, split):
+                left_out.setdefault(reason, []).append(folder.path)
+            else:
+                classes.append(folder)
+        for reason, paths in left_out.items():
+            self.note(f"Leaving out {some_of(paths, 4)}: {reason}.")
+        note_hidden(parent, self.note)
+        return classes
+
+    def _why_no_class(self, folder: Folder, parent: Folder, split: str) -> str | None:
+        if not folder.holds_images:
+            return "a folder that holds no images is not a class"
+        if folder.is_unsure:
+            return "its images have no label yet"
+        if folder.name in self.request.known_classes:
+            return None
+        if re.fullmatch(r"cluster-\d{2,}", folder.name):
+            return "a cluster is not a class until you rename it"
+        if means_no_label(folder.name):
+            return "its name says that its images have no label"
+        is_heap = is_packaging(folder.name) or folder.name in ("unknown", parent.name)
+        if split != "train" and len(parent.filled) == 1 and (is_heap or split_name(folder.name)):
+            train = self.folders.get("train")
+            if not train or folder.name not in train.inner_names:
+                return "it is a flat folder of images, and not a class"
+        return None
+
+    def _by_folders(self, parent: Folder, split: str, classes: list[Folder]) -> Listing:
+        listing = Listing(parent.path, split)
+        avoid = self._real_paths(*parent.contents.folders)
+        is_shared = self.folders[split] is self.folders.get("train")
+        masks: set[str] = set()
+        for folder in classes:
+            held = held_back_inside(folder, self.request) if is_shared else {}
+            if is_shared and split != "train":
+                homes = [one for one in held if held[one] == split]
+            else:
+                homes = [folder]
+                for one in (
+                    one for one in held if self.folders.get(held[one]) is not self.folders[split]
+                ):
+                    self.note(f"Leaving out {one.path}: its name says that it is held back.")
+            for home in homes:
+                paths = home.images(avoid | {one.real_path for one in held})
+                masks |= self._masks(paths)
+                listing.paths += paths
+                listing.labels += [folder.name] * len(paths)
+                listing.homes += [self._home(home, held)] * len(paths)
+        for folder in dict.fromkeys(
+            [parent, self.arrangement.root] if split == "train" else [parent]
+        ):
+            if loose := [os.path.basename(path) for path in folder.contents.images]:
+                outside = f"{counted(len(loose), 'image')} outside the class folders"
+                self.note(f"Leaving out {outside} of {folder.path}: {some_of(loose, 3)}.")
+        return self._without_masks(listing, masks)
+
+    @staticmethod
+    def _home(folder: Folder, held: dict[Folder, str]) -> str:
+        """In cat/train/ beside cat/test/, the subfolders of cat/train/ are the groups."""
+        rest = [one for one in folder.contents.folders if one not in held]
+        is_split = held and len(rest) == 1 and not folder.contents.images
+        return rest[0].path if is_split else folder.path
+
+    def _by_file_names(self, parent: Folder, split: str, pattern: str) -> Listing:
+        held = held_back_inside(parent, self.request)
+        paths = parent.images(self._real_paths(*held))
+        listing = Listing(parent.path, split, paths, labels_in_names(paths, pattern))
+        unmatched = [path for path, label in zip(paths, listing.labels, strict=True) if not label]
+        if split == "train" and len(unmatched) == len(paths):
+            example = f", such as {paths[0]}" if paths else ""
+            raise ImagerecError(
+                f"--label-pattern {pattern} fits no file in {parent.path}{example}."
+            )
+        if unmatched:
+            images = counted(len(unmatched), "image")
+            self.note(
+                f"Leaving out {images} that --label-pattern does not fit: {some_of(unmatched, 3)}."
+            )
+        return self._without_masks(_without(listing, set(unmatched)), self._masks(paths))
+
+    def _real_paths(self, *folders: Folder) -> frozenset[str]:
+        """A link to another class or split would give its images a second label, or leak them."""
+        return frozenset(one.real_path for one in (*folders, *self.folders.values()))
+
+    def _masks(self, paths: list[str]) -> set[str]:
+        return set() if self.request.layout.keep_masks else masks_among(paths)
+
+    def _without_masks(self, listing: Listing, masks: set[str]) -> Listing:
+        if masks:
+            self.note(
+                f"Leaving out {counted(len(masks), 'mask')}, each the two-valued twin of a photo:"
+                f" {some_of(sorted(masks), 2)}. To keep them, add --keep-masks."
+            )
+        return _without(listing, masks)
+
+    def _named(self, listing: Listing) -> Listing:
+        """Turn names into classes or tags, spelled as the model or the training split has them."""
+        layout, known = self.request.layout, self.request.known_classes
+        if not known and listing.split != "train" and "train" in self.folders:
+            train = self.listing("train")
+            known = set(chain(*train.tags) if train.tags else train.labels)
+        counts = Counter(listing.labels)
+        separator = None if layout.tag_separator == NONE else layout.tag_separator
+        if not (layout.multi_label or separator):
+            classes = classes_of(counts, known, self.request)
+            if any(name != spelling for name, spelling in classes.items()):
+                listing.labels = [classes[name] for name in listing.labels]
+            return listing
+        parts = {name: split_tags(name, separator) if separator else [name] for name in counts}
+        listing.set_tags(tags_of([parts[name] for name in listing.labels], known, self.request))
         return listing
 
-    def _split_folders(self, root: str) -> dict[str, str]:
-        folders, _ = contents(root)
-        names = {folder.path: self._split_name(folder) for folder in folders}
-        splits = {split: path for path, split in names.items() if split}
-        named = [folder for folder in folders if names[folder.path]]
-        # A name such as "training_set" tells a split only beside another split.
-        if not any(folder.name.lower() in SPLIT_NAMES for folder in named) and len(splits) < 2:
-            return {}
-        others = [one.name for one in folders if one not in named and holds_images(one.path)]
-        if others and ("train" not in splits or _has_loose_images(splits["train"])):
-            return {}  # Classes, one of which is called "train" or "test".
-        if others and len(splits) == 1:
-            raise ImagerecError(
-                f"{splits['train']} could be the training split, or a class beside"
-                f" {some_of(others)}. If it is the split, name it as the data folder;"
-                " if it is a class, rename it."
-            )
-        if len(splits) < len(named):
-            listed = some_of([folder.name for folder in named])
-            raise ImagerecError(f"{root} has two folders for one split: {listed}. Merge them.")
-        if others:
-            self.note(f"Leaving out what is not a split of {root}: {some_of(others)}.")
-        return splits
 
-    def _split_name(self, folder: os.DirEntry[str]) -> str | None:
-        if class_name(folder.name) in self.known_classes:
-            inside = {class_name(one.name) for one in contents(folder.path)[0]}
-            if inside.isdisjoint(self.known_classes):
-                return None
-        if folder.name.lower() in SPLIT_NAMES:
-            return SPLIT_NAMES[folder.name.lower()]
-        words = re.findall("[a-z]+", re.sub("set|data|images", " ", folder.name.lower()))
-        splits = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
-        return splits.pop() if len(splits) == 1 and not _has_loose_images(folder.path) else None
-
-    def _wrapped(self) -> str | None:
-        """Return the one folder that holds everything, as unzipping leaves it."""
-        folders = [folder for folder in contents(self.root)[0] if holds_images(folder.path)]
-        if len(folders) != 1 or class_name(folders[0].name) in self.known_classes:
-            return None
-        inner = folders[0].path
-        if os.path.realpath(self.root).startswith(os.path.realpath(inner)):
-            return None
-        filled = sum(holds_images(folder.path) for folder in contents(inner)[0])
-        return inner if filled > 1 or not _has_loose_images(inner) else None
-
-
-def _has_loose_images(folder: str) -> bool:
-    """Are there more images in the folder itself than there are subfolders?"""
-    folders, files = contents(folder)
-    return sum(map(is_meant_as_image, files)) > len(folders)
+def _without(listing: Listing, paths: set[str]) -> Listing:
+    if not paths:
+        return listing
+    kept = [path not in paths for path in listing.paths]
+    kept_paths, labels, homes = (
+        list(compress(one, kept)) for one in (listing.paths, listing.labels, listing.homes)
+    )
+    return Listing(listing.folder, listing.split, kept_paths, labels, homes)

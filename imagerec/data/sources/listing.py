@@ -2,28 +2,29 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from imagerec.data.sources.layout import Note as Note
 from imagerec.errors import ImagerecError, some_of
 from imagerec.runtime.backend import Array
-from imagerec.runtime.mpi import Ranks
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-LAYOUT = """Put the images of each class in a folder of its own:
-  data/cats/1.jpg          or   data/train/cats/1.jpg
-  data/dogs/2.jpg               data/train/dogs/2.jpg
-For a flat folder, give the labels with --labels FILE.csv."""
-
-Note = Callable[[str], None]
+SPLITS = ("train", "validation", "test")
+LAYOUT = (
+    "Put the images of each class in a folder of its own:",
+    "  data/cats/1.jpg          or   data/train/cats/1.jpg",
+    "  data/dogs/2.jpg               data/train/dogs/2.jpg",
+    "For a flat folder, give the labels with --labels FILE.csv or --label-pattern REGEX.",
+)
 
 
 @dataclass
@@ -40,7 +41,11 @@ class Listing:
 
     @property
     def is_labelled(self) -> bool:
-        return any(self.labels)
+        return self.tags is not None or any(self.labels)
+
+    def set_tags(self, tags: list[tuple[str, ...]]) -> None:
+        """An image's label then names all its tags."""
+        self.tags, self.labels = tags, [";".join(some) for some in tags]
 
     @cached_property
     def names(self) -> list[bytes]:
@@ -48,13 +53,6 @@ class Listing:
 
     def digest(self) -> int:
         return xxh3_64_intdigest(ascii((self.names, self.labels, self.columns)).encode())
-
-    def share(self, ranks: Ranks) -> Array:
-        """Return the places of this rank's files. New files move none, so caches stay valid."""
-        if ranks.count == 1:
-            return np.arange(len(self.paths))
-        owners = np.array([xxh3_64_intdigest(name) % ranks.count for name in self.names])
-        return np.flatnonzero(owners == ranks.number)
 
 
 class Source(ABC):

@@ -3,11 +3,17 @@
 import os
 from collections.abc import Collection
 
-from imagerec.data.sources.folders import ClassFolders
-from imagerec.data.sources.layout import Layout
-from imagerec.data.sources.listing import LAYOUT, SPLIT_NAMES, Listing, Note, Source
-from imagerec.data.sources.walk import images_under
-from imagerec.errors import ImagerecError
+from imagerec.data.sources.arrangement import Arrangement, unwrapped
+from imagerec.data.sources.folders import FolderSource
+from imagerec.data.sources.layout import AUTOMATIC, NONE, Layout, Note, Request, option
+from imagerec.data.sources.left_out import Exclusions, explain_emptiness, why_not_an_image
+from imagerec.data.sources.listing import LAYOUT, SPLITS, Listing, Source
+from imagerec.data.sources.split_folders import held_back_inside
+from imagerec.data.sources.tables import TableSource
+from imagerec.errors import ImagerecError, SettingsError
+
+# Roboflow and Hugging Face put a table of one of these names in each split.
+_OWN_TABLES = ("_classes.csv", "metadata.csv", "metadata.jsonl")
 
 
 def open_source(
@@ -15,35 +21,88 @@ def open_source(
     labels: str | os.PathLike[str] | None,
     note: Note,
     known_classes: Collection[str] = (),
-    layout: Layout = Layout(),  # noqa: B008
+    layout: Layout = AUTOMATIC,
 ) -> Source:
-    data = os.fspath(data)
-    if not os.path.isdir(data):
-        problem = "is a file, not a folder" if os.path.exists(data) else "does not exist"
-        raise ImagerecError(f"{data} {problem}. {LAYOUT}")
-    if labels is None:
-        return ClassFolders(data, note, known_classes)
-    from imagerec.data.sources.tables import Spreadsheet
+    labels = None if labels is None else os.fspath(labels)
+    request = Request(_folder(data), labels, note, frozenset(known_classes), layout)
+    exclusions = Exclusions(request)
+    if labels is not None:
+        if layout.insists_on("label_pattern"):
+            raise SettingsError("--labels and --label-pattern both give the labels. Choose one.")
+        return TableSource(_tables_called(labels, exclusions), exclusions)
+    arrangement = Arrangement(exclusions.top, request)
+    if not layout.insists_on("label_pattern") and (tables := _own_tables(arrangement)):
+        note(f"Reading the labels from {', '.join(tables)}.")
+        return TableSource(tables, exclusions)
+    for field in ("path_column", "label_column", "split_column"):
+        if layout.insists_on(field) and getattr(layout, field) != NONE:
+            raise SettingsError(f"{option(field)} needs a table. Give it with --labels FILE.")
+    return FolderSource(arrangement, exclusions)
 
-    return Spreadsheet(data, os.fspath(labels), note, known_classes)
+
+def _folder(data: str | os.PathLike[str]) -> str:
+    if os.path.isdir(data := os.fspath(data)):
+        return data
+    if not os.path.exists(data):
+        raise ImagerecError(f"{data} does not exist.", *LAYOUT)
+    if cause := why_not_an_image(data):
+        raise ImagerecError(cause)
+    raise ImagerecError(f"{data} is a file, not a folder.", *LAYOUT)
+
+
+def _tables_called(name: str, exclusions: Exclusions) -> list[str]:
+    """A table that is not where the command was typed may be in the data, or in each split."""
+    if os.path.exists(name):
+        return [name]
+    paths = (os.path.join(folder.path, name) for folder in exclusions.top.walk())
+    return list(filter(os.path.isfile, paths)) or [name]
+
+
+def _own_tables(arrangement: Arrangement) -> list[str]:
+    """Return the tables that give the labels unasked, which they do if no folders are classes."""
+    tables = []
+    for folder in dict.fromkeys([arrangement.top, arrangement.root, *arrangement.splits.values()]):
+        paths = (os.path.join(folder.path, name) for name in _OWN_TABLES)
+        tables += list(filter(os.path.isfile, paths))[:1]
+    if not tables:
+        return []
+    request = arrangement.request
+    first = next(arrangement.splits[split] for split in SPLITS if split in arrangement.splits)
+    folders = unwrapped(first, request).filled
+    has_classes = len(folders) > 1 or any(one.name in request.known_classes for one in folders)
+    return [] if has_classes else tables
 
 
 class Unlabelled(Source):
     """Every image under a folder, or under each of its splits, with an empty label."""
 
-    def __init__(self, data: str | os.PathLike[str], note: Note, layout: Layout = Layout()) -> None:  # noqa: B008
-        self.root = os.fspath(data)
-        splits = ClassFolders(self.root, note, ()).splits
-        self.splits: dict[str, str] = {"train": self.root} if list(splits) == ["train"] else splits
+    def __init__(
+        self, data: str | os.PathLike[str], note: Note, layout: Layout = AUTOMATIC
+    ) -> None:
+        self.request = Request(_folder(data), None, note, (), layout)
+        self.root, top = self.request.data, Exclusions(self.request).top
+        splits = Arrangement(top, self.request).splits
+        self.folders = (
+            {"train": top} if list(splits) == ["train"] and not layout.train_folder else splits
+        )
+        self.splits = self.folders.keys()
 
     def listing(self, split: str) -> Listing:
-        if split not in self.splits:
+        if not (folder := self.folders.get(split)):
             raise ImagerecError(f"{self.root} has splits, but no {split} split.")
-        if not (paths := list(images_under(folder := self.splits[split]))):
-            raise ImagerecError(f"{folder} holds no images.")
+        avoid = list(self.folders.values())
+        if split == "train":
+            classes = unwrapped(folder, self.request).filled
+            avoid += [one for home in classes for one in held_back_inside(home, self.request)]
+        if not (
+            paths := folder.images(frozenset(one.real_path for one in avoid if one is not folder))
+        ):
+            raise ImagerecError(explain_emptiness(folder) or f"{folder.path} holds no images.")
         # With no classes to look inside, `--group subfolder` means an image's own folder.
-        homes = [max(folder, os.path.dirname(os.path.dirname(path)), key=len) for path in paths]
-        return Listing(folder, split, paths, [""] * len(paths), homes)
+        homes = [
+            max(folder.path, os.path.dirname(os.path.dirname(path)), key=len) for path in paths
+        ]
+        return Listing(folder.path, split, paths, [""] * len(paths), homes)
 
 
 class Pooled(Source):
@@ -51,15 +110,15 @@ class Pooled(Source):
 
     def __init__(self, source: Source) -> None:
         self.root, self.splits = source.root, ["train"]
-        self.parts = [
-            split for split in dict.fromkeys(SPLIT_NAMES.values()) if split in source.splits
-        ]
+        self.parts = [split for split in SPLITS if split in source.splits]
         self.split_of: dict[str, str] = {}
         self._listing = Listing(source.root, "all")
         for part in map(source.listing, self.parts):
             self._listing.paths += part.paths
             self._listing.labels += part.labels
             self._listing.homes += part.homes
+            if part.tags is not None:
+                self._listing.tags = [*(self._listing.tags or ()), *part.tags]
             for name, values in part.columns.items():
                 self._listing.columns.setdefault(name, []).extend(values)
             self.split_of |= dict.fromkeys(part.paths, part.split)

@@ -1,161 +1,220 @@
-"""Labels from a CSV file, as spreadsheets save it."""
+"""Labels from a table."""
 
-import csv
-import io
 import os
-import posixpath
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection
-from pathlib import Path
+from collections import Counter
+from itertools import compress
 
-from imagerec.data.sources.listing import SPLIT_NAMES, Listing, Note, Source
-from imagerec.data.sources.walk import class_name, images_under
+from imagerec.data.sources.cells import Sheet, read_sheets
+from imagerec.data.sources.columns import label_columns, path_column
+from imagerec.data.sources.headers import file_score, table_of
+from imagerec.data.sources.headers import heading as heading
+from imagerec.data.sources.layout import choose
+from imagerec.data.sources.left_out import Exclusions, dicom_files, explain_emptiness, note_archives
+from imagerec.data.sources.listing import Listing, Source
+from imagerec.data.sources.matching import IMAGE_NAME, FileFinder
+from imagerec.data.sources.names import tags_of
+from imagerec.data.sources.row_files import Files
+from imagerec.data.sources.row_labels import row_labels
+from imagerec.data.sources.split_columns import row_splits, split_columns
+from imagerec.data.sources.split_names import split_in_path, split_names
+from imagerec.data.sources.walk import Folder
 from imagerec.errors import ImagerecError, counted, some_of
-
-# Accepted headings, the preferred first, in the form that `heading` gives them.
-_PATH_HEADINGS = [
-    *("path", "filepath", "imagepath", "file", "filename"),
-    *("image", "imagename", "imageid", "id"),
-]
-_LABEL_HEADINGS = ["label", "class", "classname", "category"]
-
-Row = dict[str, str]
+from imagerec.runtime.limits import MAX_UNREADABLE_SHARE
 
 
-def heading(text: str) -> str:
-    return re.sub(r"[\W_]", "", class_name(text).casefold())
+class TableSource(Source):
+    """A few rows may match no file. They stay in the listing, and are reported as unreadable."""
 
+    def __init__(self, tables: list[str], exclusions: Exclusions) -> None:
+        self.request = request = exclusions.request
+        self.root, self.files = request.data, Files(exclusions.top, request)
+        if not self.files.images:
+            raise ImagerecError(
+                explain_emptiness(exclusions.top) or f"{self.root} holds no images."
+            )
+        sheets = [sheet for file in tables for sheet in self._sheets(file)]
+        self.table = table = table_of(sheets, self.files.finder)
 
-class Spreadsheet(Source):
-    """A row that matches no file stays in the listing, and is reported as unreadable."""
+        self.path_title = path_column(table, self.files.finder, request)
+        others = [title for title in table.columns if title != self.path_title]
+        split_titles = split_columns(table, others, request)
+        label_titles = label_columns(
+            table, [one for one in others if one not in split_titles], request
+        )
+        names, self.has_tags = row_labels(table, label_titles, request)
+        self._leave_out([some is None for some in names], "that have no label")
+        labels = [some for some in names if some is not None]
+        splits = [
+            split or split_in_path(place.sheet.name + "/")
+            for split, place in zip(
+                row_splits(table, split_titles, request), table.places, strict=True
+            )
+        ]
+        paths = self.files.of_rows(table, self.path_title, labels, splits)
 
-    def __init__(self, data: str, file: str, note: Note, known_classes: Collection[str]) -> None:
-        self.root, self.file = data, file
-        rows = _read_rows(file)
-        if unlabelled := [str(line) for line, row in rows.items() if not row["label"]]:
-            note(f"Leaving out the rows of {file} that have no label: line {some_of(unlabelled)}.")
-        rows = {line: row for line, row in rows.items() if row["label"]}
-        if not rows:
-            raise ImagerecError(f"{file} has no labelled rows.")
-        _unify_case(list(rows.values()), known_classes, note)
-
-        images = list(images_under(data))
-        self._index = _index(data, images)
+        self._missing: dict[str, int] = {}  # The row of each path that leads to no file.
         self.splits: dict[str, Listing] = {}
-        first_lines: dict[str, int] = {}
-        conflicts = []
-        for line, row in rows.items():
-            path = self._match(line, row["path"])
-            row["split"] = self._split(line, row, path)
-            earlier = first_lines.setdefault(path, line)
-            if earlier == line:
-                self._add(path, row)
-            elif any(row.get(key) != rows[earlier].get(key) for key in ("label", "split", "group")):
-                conflicts.append(f"{row['path']} (lines {earlier} and {line})")
-        if conflicts:
-            raise ImagerecError(f"Rows of {file} disagree on {some_of(conflicts)}. Keep one each.")
-        if unlisted := [path for path in images if path not in first_lines]:
-            count = counted(len(unlisted), "image")
-            note(f"Leaving out {count} with no label in {file}: {some_of(unlisted, 3)}.")
+        self._fill(self._rows_by_path(paths, labels, splits), labels, splits)
+        self._note_unlisted(set(filter(None, paths)))
+        note_archives([exclusions.top], request.note)
+        exclusions.report()
 
     def listing(self, split: str) -> Listing:
-        return self.splits[split]
+        listing = self.splits[split]
+        missing = [self._missing[path] for path in listing.paths if path in self._missing]
+        if len(missing) > max(1, MAX_UNREADABLE_SHARE * len(listing.paths)):
+            raise self._no_files(missing, len(listing.paths))
+        return listing
 
-    def _add(self, path: str, row: Row) -> None:
-        listing = self.splits.setdefault(row["split"], Listing(self.root, row["split"]))
-        listing.paths.append(path)
-        listing.labels.append(row["label"])
-        for name, value in row.items():
-            listing.columns.setdefault(name, []).append(value)
+    def _sheets(self, file: str) -> list[Sheet]:
+        """Take a workbook's sheets that are named as splits, or else the one that fits best."""
+        sheets = [sheet for sheet in read_sheets(file) if sheet.rows]
+        if len(sheets) < 2:
+            return sheets or [Sheet(file, {})]
+        splits = split_names([sheet.name for sheet in sheets])
+        start = os.path.dirname(os.path.abspath(file))
 
-    def _split(self, line: int, row: Row, path: str) -> str:
-        """Without a split in the row, a file under test/ or val/ still belongs to that split."""
-        top = path.removeprefix(self.root).lstrip(os.sep).partition(os.sep)[0]
-        is_split = top.lower() in SPLIT_NAMES and top.casefold() != row["label"].casefold()
-        name = row.get("split") or (top if is_split else "train")
-        if name.lower() not in SPLIT_NAMES:
-            raise ImagerecError(
-                f"Line {line} of {self.file} has the split '{name}'. Use train, val or test."
+        def score(sheet: Sheet) -> float:
+            return file_score(
+                ((cell, start) for row in sheet.rows.values() for cell in row), self.files.finder
             )
-        return SPLIT_NAMES[name.lower()]
 
-    def _match(self, line: int, typed: str) -> str:
-        if not typed:
-            raise ImagerecError(f"Line {line} of {self.file} has a label but no path.")
-        name = posixpath.normpath(typed.replace("\\", "/"))
-        beside_file = os.path.join(os.path.dirname(self.file), name)
-        for spelling in (name, name.casefold(), os.path.abspath(beside_file)):
-            if len(matches := self._index.get(spelling, [])) == 1:
-                return matches[0]
-            if matches:
-                raise ImagerecError(
-                    f"'{typed}' on line {line} of {self.file} could be {some_of(matches)}."
-                    " Give its whole path."
-                )
-        return os.path.join(self.root, name)
+        chosen = [one for one in sheets if one.name in splits] or [max(sheets, key=score)]
+        names = some_of([sheet.name for sheet in chosen])
+        self.request.note(f"Of the sheets of {file}, reading only {names}.")
+        return chosen
 
+    def _leave_out(self, is_dropped: list[bool], reason: str) -> None:
+        if lines := [str(place.line) for place in compress(self.table.places, is_dropped)]:
+            self.request.note(
+                f"Leaving out the rows of {self.table.name} {reason}: line {some_of(lines)}."
+            )
+            self.table.keep([row for row, dropped in enumerate(is_dropped) if not dropped])
+        if not self.table.places:
+            raise ImagerecError(f"{self.table.name} has no labelled rows.")
 
-def _index(root: str, images: list[str]) -> dict[str, list[str]]:
-    """Map each way to name an image to the images that it fits. Exact paths win."""
-    loose: dict[str, list[str]] = defaultdict(list)
-    exact = {}
-    absolute = os.path.abspath(root)
-    for path in images:
-        relative = class_name(path[len(root) :].replace(os.sep, "/").lstrip("/"))
-        exact[relative] = exact[os.path.join(absolute, os.path.normpath(relative))] = [path]
-        names = {relative.casefold(), posixpath.basename(relative).casefold()}
-        for name in names | {posixpath.splitext(name)[0] for name in names}:
-            loose[name].append(path)
-    return loose | exact
+    def _rows_by_path(
+        self, paths: list[str | None], labels: list[list[str]], splits: list[str]
+    ) -> dict[str, list[int]]:
+        """Also complete `splits` by the folders of the files."""
+        cells = self.table.columns[self.path_title]
+        if not any(paths):
+            raise self._no_files(list(range(len(paths))), len(paths))
+        rows: dict[str, list[int]] = {}
+        strays = self._strays(paths, labels)
+        for row, path in enumerate(paths):
+            if row in strays:
+                continue
+            if path:
+                splits[row] = splits[row] or self.files.split_of(path, labels[row]) or "train"
+            else:
+                place = self.table.places[row]
+                if not cells[row]:
+                    raise ImagerecError(
+                        f"Line {place.line} of {place.sheet.file} has a label but no path."
+                    )
+                name = cells[row].replace("\\", "/")
+                inside = os.path.relpath(place.start, self.root)
+                name = name if inside.startswith("..") else os.path.join(inside, name)
+                path = os.path.join(self.root, os.path.normpath(name))
+                self._missing[path] = row
+                splits[row] = splits[row] or split_in_path(name) or "train"
+            rows.setdefault(path, []).append(row)
+        return rows
 
-
-def _read_rows(file: str) -> dict[int, Row]:
-    """Return the filled rows by line number. The header row also tells the delimiter."""
-    try:
-        text = Path(file).read_text(encoding="utf-8-sig")
-        for delimiter in ",;\t|":
-            lines = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-            header = next(filter(None, map(_as_header, lines)), None)
-            if header:
-                rows = {}
-                for cells in lines:
-                    rows[lines.line_num] = [class_name(cell.strip("\0").strip()) for cell in cells]
-                break
-        else:
-            raise ImagerecError(f"{file} needs a header row with the columns path and label.")
-    except UnicodeDecodeError:
-        raise ImagerecError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except (OSError, csv.Error) as error:
-        raise ImagerecError(f"Cannot read {file}: {getattr(error, 'strerror', error)}.") from None
-
-    if overlong := [str(line) for line, cells in rows.items() if any(cells[len(header) :])]:
-        raise ImagerecError(
-            f"{file} has more cells than headings on line {some_of(overlong)}."
-            f" Put quotes around text that holds '{delimiter}'."
+    def _strays(self, paths: list[str | None], labels: list[list[str]]) -> set[int]:
+        """Find the rows about other things: totals, and files that are excluded or elsewhere."""
+        cells, places = self.table.columns[self.path_title], self.table.places
+        classes = {name for names in compress(labels, paths) for name in names}
+        excluded = FileFinder(
+            self.root, Folder(self.root).images() if self.request.layout.exclude else []
         )
-    return {
-        line: dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
-        for line, cells in rows.items()
-        if any(cells) and _as_header(cells) != header
-    }
 
+        def is_stray(row: int) -> bool:
+            cell, start = cells[row], places[row].start
+            is_name = IMAGE_NAME.search(cell) or re.search(r"\d", cell)
+            if (not labels[row] and not is_name) or (
+                not is_name and classes.isdisjoint(labels[row])
+            ):
+                return True
+            beside = os.path.abspath(os.path.join(start, cell))
+            is_outside = not beside.startswith(os.path.join(os.path.abspath(self.root), ""))
+            return (is_outside and os.path.isfile(beside)) or bool(excluded.find(cell, start).paths)
 
-def _as_header(cells: list[str]) -> list[str] | None:
-    names = [heading(cell) for cell in cells]
-    for role, accepted in (("path", _PATH_HEADINGS), ("label", _LABEL_HEADINGS)):
-        if (found := next((name for name in accepted if name in names), None)) is None:
-            return None
-        names[names.index(found)] = role
-    return [name if name not in names[:place] else "" for place, name in enumerate(names)]
+        strays = [row for row, path in enumerate(paths) if not path and is_stray(row)]
+        if lines := [str(places[row].line) for row in strays]:
+            rows = f"the rows of {self.table.name} that are not about images of {self.root}"
+            self.request.note(f"Leaving out {rows}: line {some_of(lines)}.")
+        return set(strays)
 
+    def _fill(self, rows: dict[str, list[int]], labels: list[list[str]], splits: list[str]) -> None:
+        for path in dicom_files(list(rows), self.request.note):
+            del rows[path]
+        columns = {heading(title): cells for title, cells in reversed(self.table.columns.items())}
+        columns |= {"path": self.table.columns[self.path_title], "split": splits}
+        merged = [[name for row in some for name in labels[row]] for some in rows.values()]
+        tags = dict(
+            zip(rows, tags_of(merged, self.request.known_classes, self.request), strict=True)
+        )
+        self._require_agreement(rows, tags, columns)
+        for split in Counter(splits[some[0]] for some in rows.values()):
+            firsts = {path: some[0] for path, some in rows.items() if splits[some[0]] == split}
+            listing = Listing(self.root, split, list(firsts))
+            listing.set_tags([tags[path] for path in firsts])
+            listing.columns = {
+                name: [cells[row] for row in firsts.values()] for name, cells in columns.items()
+            } | {"label": listing.labels}
+            if not self.has_tags:
+                listing.tags = None
+            if any(listing.labels) or split == "train":
+                self.splits[split] = listing
+            else:
+                self.request.note(f"Leaving out the {split} split, in which no image has a tag.")
 
-def _unify_case(rows: list[Row], known_classes: Collection[str], note: Note) -> None:
-    """Give 'Cat' and 'cat' the model's or the commoner spelling. Single letters stay distinct."""
-    usual = {name.casefold(): name for name in known_classes}
-    for label, _ in Counter(row["label"] for row in rows).most_common():
-        if len(label) > 1 and usual.setdefault(label.casefold(), label) != label:
-            note(f"Reading the label '{label}' as '{usual[label.casefold()]}'.")
-    for row in rows:
-        if len(row["label"]) > 1:
-            row["label"] = usual[row["label"].casefold()]
+    def _require_agreement(
+        self,
+        rows: dict[str, list[int]],
+        tags: dict[str, tuple[str, ...]],
+        columns: dict[str, list[str]],
+    ) -> None:
+        facts = [columns[name] for name in ("split", "group") if name in columns]
+        repeated = {path: some for path, some in rows.items() if len(some) > 1}
+        on_facts = [
+            path
+            for path, some in repeated.items()
+            if any(len({cells[row] for row in some}) > 1 for cells in facts)
+        ]
+        on_labels = [] if self.has_tags else [path for path in repeated if len(tags[path]) > 1]
+        if conflicts := on_facts or on_labels:
+            lines = {
+                path: [str(self.table.places[row].line) for row in rows[path][:4]]
+                for path in conflicts
+            }
+            named = [
+                f"{columns['path'][rows[path][0]]} (lines {' and '.join(lines[path])})"
+                for path in conflicts
+            ]
+            as_tags = {"If an image may have several tags": self.request.command(multi_label=True)}
+            raise choose(
+                f"Rows of {self.table.name} disagree on {some_of(named, 4)}. Keep one each.",
+                {} if on_facts else as_tags,
+            )
+
+    def _note_unlisted(self, listed: set[str]) -> None:
+        if unlisted := [path for path in self.files.images if path not in listed]:
+            images = f"{counted(len(unlisted), 'image')} with no label in {self.table.name}"
+            self.request.note(f"Leaving out {images}: {some_of(unlisted, 3)}.")
+
+    def _no_files(self, rows: list[int], total: int) -> ImagerecError:
+        cell, place = self.table.columns[self.path_title][rows[0]], self.table.places[rows[0]]
+        listed = {path for listing in self.splits.values() for path in listing.paths}
+        spare = next(
+            (path for path in self.files.images if path not in listed), self.files.images[0]
+        )
+        return ImagerecError(
+            f"{len(rows):,} of {counted(total, 'row')} name no image in {self.root}.",
+            f"  The column '{self.path_title}', on {place}, has: {cell}",
+            f"  A file in {self.root} is called: {os.path.relpath(spare, self.root)}",
+            "Check the data folder, or name the column of file names with --path-column.",
+        )

@@ -3,12 +3,15 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import filterfalse, islice
 from operator import attrgetter
+from typing import NamedTuple
 
 from imagerec.data.images.formats import is_meant_as_image
 from imagerec.errors import ImagerecError
+from imagerec.runtime.marks import is_own_picture
 
 # What archivers, network drives and operating systems leave behind, besides names with a dot.
 _LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
@@ -31,56 +34,118 @@ def _as_utf8(surrogates: re.Match[str]) -> str:
     return surrogates[0].encode(errors="surrogateescape").decode(errors="surrogateescape")
 
 
-def is_unsorted(folder: str) -> bool:
-    """Did `predict --sort-into` make this folder for the images that it gave no label?"""
-    is_named = os.path.basename(folder) == UNSURE
-    return is_named and os.path.exists(os.path.join(folder, UNSURE_MARK))
-
-
 def natural_order(name: str) -> tuple[list[str | int], str]:
     """A sort key that puts 2 before 10."""
     parts = re.split(r"(\d+)", name.casefold())
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
 
 
-def _visible(folder: str) -> Iterator[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as found:
-            yield from (one for one in found if one.name[0] != "." and one.name not in _LITTER)
-    except OSError as error:
-        raise ImagerecError(f"Cannot read the folder {folder}: {error.strerror}.") from None
+class Contents(NamedTuple):
+    """A folder's own entries, each kind sorted by name."""
+
+    folders: list["Folder"]
+    images: list[str]
+    other_files: list[str]
+    hidden: list[str]  # Files and folders alike.
 
 
-def contents(folder: str) -> tuple[list[os.DirEntry[str]], list[os.DirEntry[str]]]:
-    """Return the visible subfolders and the other visible entries, each sorted by name."""
-    folders: list[os.DirEntry[str]] = []
-    files: list[os.DirEntry[str]] = []
-    for entry in sorted(_visible(folder), key=attrgetter("name")):
+class Folder:
+    """A folder that is listed on first need, and only once."""
+
+    def __init__(self, path: str, is_excluded: Callable[[str], bool] | None = None) -> None:
+        self.path, self._is_excluded = path, is_excluded
+        self.name = class_name(os.path.basename(path.rstrip(os.sep)))
+
+    @cached_property
+    def real_path(self) -> str:
+        return os.path.realpath(self.path)
+
+    @cached_property
+    def contents(self) -> Contents:
+        found = folders, images, other_files, hidden = Contents([], [], [], [])
+        for entry in sorted(self._entries(), key=attrgetter("name")):
+            if entry.name[0] == "." and not _is_fraction(entry):
+                hidden.append(entry.path)
+            elif not (self._is_excluded and self._is_excluded(entry.path)):
+                try:
+                    if not entry.is_dir():
+                        (images if is_meant_as_image(entry) else other_files).append(entry.path)
+                    elif entry.name not in _LITTER:
+                        folders.append(Folder(entry.path, self._is_excluded))
+                except OSError:  # A link that leads to itself.
+                    continue
+        if folders and len(images) < 100:  # A heat map beside the class folders is not data.
+            images[:] = filterfalse(is_own_picture, images)
+        return found
+
+    @cached_property
+    def filled(self) -> list["Folder"]:
+        """The subfolders that hold images at any depth."""
+        below = (folder for folder in self.contents.folders if not self.lies_in(folder))
+        return [folder for folder in below if folder.holds_images]
+
+    @cached_property
+    def holds_images(self) -> bool:
+        """Most folders show it in their first entries, which spares listing them whole."""
+        first = (entry for entry in islice(self._entries(), 8) if entry.name[0] != ".")
+        files = (entry for entry in first if entry.is_file(follow_symlinks=False))
+        if not self._is_excluded and any(map(is_meant_as_image, files)):
+            return True
+        return any(folder.contents.images for folder in self.walk())
+
+    @property
+    def inner_names(self) -> set[str]:
+        return {folder.name for folder in self.contents.folders}
+
+    @property
+    def is_flat(self) -> bool:
+        """Are there more images in the folder itself than there are subfolders?"""
+        return len(self.contents.images) > len(self.contents.folders)
+
+    @property
+    def is_unsure(self) -> bool:
+        return self.name == UNSURE and os.path.exists(os.path.join(self.path, UNSURE_MARK))
+
+    def leave_out(self, folder: "Folder") -> None:
+        self.filled.remove(folder)
+        self.contents.folders.remove(folder)
+
+    def lies_in(self, other: "Folder") -> bool:
+        return (self.real_path + os.sep).startswith(other.real_path.rstrip(os.sep) + os.sep)
+
+    def walk(self, avoid: frozenset[str] = frozenset()) -> Iterator["Folder"]:
+        """Follow links, but enter no folder twice, none above this one and none in `avoid`."""
+        entered = set()
+
+        def descend(folder: Folder) -> Iterator[Folder]:
+            yield folder
+            for below in sorted(folder.contents.folders, key=lambda one: os.path.islink(one.path)):
+                real = below.real_path
+                if real not in entered and real not in avoid and not self.lies_in(below):
+                    entered.add(real)
+                    yield from descend(below)
+
+        return descend(self)
+
+    def images(self, avoid: frozenset[str] = frozenset()) -> list[str]:
+        return [path for folder in self.walk(avoid) for path in folder.contents.images]
+
+    def _entries(self) -> Iterator[os.DirEntry[str]]:
         try:
-            (folders if entry.is_dir() else files).append(entry)
-        except OSError:  # A link that leads to itself.
-            continue
-    return folders, files
+            with os.scandir(self.path) as entries:
+                yield from entries
+        except OSError as error:
+            raise ImagerecError(f"Cannot read the folder {self.path}: {error.strerror}.") from None
 
 
-def images_under(folder: str, avoid: frozenset[str] = frozenset()) -> Iterator[str]:
-    """Follow links, but enter no folder twice, none above `folder` and none in `avoid`."""
-    top = os.path.realpath(folder)
-    entered = {top, *avoid}
-
-    def walk(folder: str) -> Iterator[str]:
-        folders, files = contents(folder)
-        yield from (file.path for file in files if is_meant_as_image(file))
-        for subfolder in sorted(folders, key=os.DirEntry.is_symlink):
-            real = os.path.realpath(subfolder)
-            if real not in entered and not top.startswith(os.path.join(real, "")):
-                entered.add(real)
-                yield from walk(subfolder.path)
-
-    return walk(folder)
+def _is_fraction(entry: os.DirEntry[str]) -> bool:
+    """A folder called .22 is named after a number, and not meant to be hidden."""
+    return entry.name[1:2].isdigit() and os.path.isdir(entry)
 
 
 def holds_images(folder: str) -> bool:
-    """Most folders show it in their first entries, which spares listing them whole."""
-    files = (entry for entry in islice(_visible(folder), 8) if entry.is_file(follow_symlinks=False))
-    return any(map(is_meant_as_image, files)) or next(images_under(folder), None) is not None
+    return Folder(folder).holds_images
+
+
+def images_under(folder: str) -> Iterator[str]:
+    return (path for below in Folder(folder).walk() for path in below.contents.images)

@@ -114,11 +114,9 @@ def test_spreadsheet_spellings(flat, text):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"a.png,cat\n", "needs a header row"),
         (b"path,label\na.png,cat\na.png,dog\n", r"a.png \(lines 2 and 3\)"),
         (b"path,label,split\na.png,cat,dev\n", "Line 2 .* 'dev'"),
         (b"path,label\nb, c.png,cat\n", "more cells than headings on line 2"),
-        ("path,label\na.png,é\n".encode("cp1252"), "CSV UTF-8"),
     ],
 )
 def test_spreadsheet_faults(flat, content, message):
