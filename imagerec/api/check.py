@@ -2,11 +2,15 @@
 
 import os
 from collections import Counter
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from imagerec.api import DEFAULT_CHECKPOINT
+from imagerec.checkpoint.format import Checkpoint, load
+from imagerec.data.sources.layout import Layout
 from imagerec.data.sources.listing import relative_to
 from imagerec.data.sources.opening import Pooled, open_source
 from imagerec.errors import ImagerecError
@@ -17,8 +21,11 @@ from imagerec.report.audit import Audit, Copies
 from imagerec.runtime.files import PathLike
 from imagerec.runtime.job import job_context
 from imagerec.runtime.monitor import Monitor
+from imagerec.settings.kinds import flag
 from imagerec.settings.presets import Configs, read_settings
+from imagerec.settings.values import Settings
 from imagerec.training import audit
+from imagerec.training.grouping import group_examples
 from imagerec.training.inventory import list_images
 from imagerec.training.prepare import plan_and_load
 
@@ -28,6 +35,7 @@ def check(
     *,
     config: Configs = (),
     labels: PathLike | None = None,
+    checkpoint: PathLike | Checkpoint | None = None,
     report: PathLike | None = None,
     images: bool = True,
     overwrite: bool = False,
@@ -38,21 +46,27 @@ def check(
     monitor: Monitor | None = None,
     **settings: Any,
 ) -> Audit:
-    """Audit all splits of `data`. `config` and `settings` choose the model that judges labels."""
+    """Audit all splits of `data`. `config` and `settings` choose the model that judges labels.
+
+    The data is read as it was for `checkpoint`, by default a `model.npz` in the working folder.
+    """
     monitor, given = monitor or Monitor(), read_settings(config, settings)
     given.refuse_unused(["time", "patience", "val_fraction"], "labels are cross-validated")
     report = page_path(report, AUDIT_PAGE, images, overwrite, data)
-    source = Pooled(open_source(data, labels, monitor.note))
+    source = Pooled(
+        open_source(data, labels, monitor.note, (), _layout(given, checkpoint, monitor))
+    )
     store = open_cache(data, cache, cache_dir, cache_limit, monitor)
     with store, job_context(threads, monitor) as job:
         judge = given.inheriting(val_fraction=1 / audit.FOLDS)
-        plan, examples = plan_and_load(judge, list_images(source, job), store, job)
+        inventory = list_images(source, job)
+        plan, examples = plan_and_load(judge, inventory, store, job)
         for path, cause in examples.unreadable.items():
             monitor.unreadable(path, cause)
-        if not (found := examples.train):
+        if not examples.train:
             raise ImagerecError(f"No image in {data} could be read.")
+        found = (examples := group_examples(plan, inventory, examples, job)).train
         suspects, accuracy = audit.suspects(plan, examples, job)
-        copy_sets = audit.copy_sets(found, job.pool)
 
     classes, short = plan.head.classes, partial(relative_to, os.fspath(data))
     names = [classes[target] for target in found.targets.tolist()]
@@ -72,7 +86,7 @@ def check(
                 [splits[n] for n in members],
                 exact=len(set(found.hashes[members].tolist())) == 1,
             )
-            for members in copy_sets
+            for members in audit.copy_sets(found)
         ],
         suspects=[suspect._replace(path=short(suspect.path)) for suspect in suspects],
         cv_accuracy=accuracy,
@@ -80,3 +94,15 @@ def check(
     if report:
         write_audit_page(report, result, data, plan.preprocessing if images else None, monitor)
     return result
+
+
+def _layout(given: Settings, checkpoint: PathLike | Checkpoint | None, monitor: Monitor) -> Layout:
+    recorded = {}
+    with suppress(
+        *() if checkpoint else (ImagerecError,)
+    ):  # No model is needed unless it is named.
+        recorded = load(checkpoint or DEFAULT_CHECKPOINT).settings
+    if (layout := given.layout(recorded)).recorded:
+        options = ", ".join(sorted(map(flag, layout.recorded)))
+        monitor.inform(f"Reading the data with the model's {options}, where that fits.")
+    return layout

@@ -19,6 +19,7 @@ from imagerec.runtime.files import PathLike
 from imagerec.runtime.job import job_context
 from imagerec.settings.presets import read_settings
 from imagerec.training.fit import fit
+from imagerec.training.grouping import group_examples
 from imagerec.training.inventory import Inventory
 from imagerec.training.load import judge_unreadable
 from imagerec.training.prepare import plan_and_load
@@ -50,8 +51,8 @@ class ImageClassifier:
         with job_context(threads, monitor) as job:
             plan, examples = plan_and_load(settings, inventory, Cache(None), job)
             judge_unreadable(plan, examples, False, job)
-            examples = split_examples(plan, examples, job.monitor)
-            self.checkpoint_, _ = score(plan, examples, fit(plan, examples, job))
+            examples = split_examples(plan, group_examples(plan, inventory, examples, job), job)
+            self.checkpoint_ = score(plan, examples, fit(plan, examples, job), job).checkpoint
         self.classes_ = classes
         return self
 

@@ -1,7 +1,7 @@
 """`evaluate`: an honest score on labelled images."""
 
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from imagerec.data.sources.opening import Unlabelled, open_source
 from imagerec.errors import ImagerecError, SettingsError, suggestion
 from imagerec.inference.gates import Gates, Recalls
 from imagerec.inference.predictor import Predictor
-from imagerec.inference.unseen import evaluate_listing
+from imagerec.inference.unseen import evaluate_listing, split_of
 from imagerec.models.heads.scores import Scores
+from imagerec.outputs.cache_folder import open_cache
 from imagerec.outputs.ownership import output_path
 from imagerec.outputs.pages import page_path, write_evaluation_page
 from imagerec.outputs.purposes import EVALUATION_PAGE, MISTAKES
@@ -22,6 +23,8 @@ from imagerec.runtime.backend import Array
 from imagerec.runtime.files import PathLike, write_text
 from imagerec.runtime.monitor import Monitor
 from imagerec.runtime.threads import ThreadPool
+from imagerec.settings.declarations import LAYOUT_SETTINGS
+from imagerec.settings.values import Settings
 
 
 def evaluate(
@@ -39,9 +42,18 @@ def evaluate(
     mistakes: PathLike | None = None,
     overwrite: bool = False,
     threads: int | None = None,
+    cache: bool = True,
+    cache_dir: PathLike | None = None,
+    cache_limit: float | None = None,
     monitor: Monitor | None = None,
+    **reading: Any,
 ) -> Evaluation:
-    """Score a model on `data`, leaving out the images it was trained on unless `include_seen`."""
+    """Score a model on `data`, leaving out the images it was trained on unless `include_seen`.
+
+    `reading` takes `group` and the settings that say how data is read, in place of the model's.
+    """
+    given = Settings.read(reading)
+    given.refuse_unused(given.given - {"group", *LAYOUT_SETTINGS}, "it is for training")
     if baseline and include_seen:
         raise SettingsError("--baseline compares on unseen images, so --include-seen cannot apply.")
     monitor, model = monitor or Monitor(), load(checkpoint)
@@ -50,15 +62,17 @@ def evaluate(
     report = page_path(report, EVALUATION_PAGE, images, overwrite, data, classes)
     if mistakes:
         output_path(mistakes, MISTAKES, "--mistakes", overwrite, [data, labels], classes)
-    listing = _choose_split(open_source(data, labels, monitor.note, classes), split)
-
-    predictor, head = Predictor(model, threads, monitor), model.classifier.head
+    source = open_source(data, labels, monitor.note, classes, given.layout(model.settings))
+    listing, head = _choose_split(source, split), model.classifier.head
     targets = head.targets(listing)
 
     def score(records: Array, places: Array) -> Scores:
         return head.scores(predictor.logits(records), targets[places])
 
-    found = evaluate_listing(score, predictor, listing, include_seen)
+    with open_cache(data, cache, cache_dir, cache_limit, monitor) as store:
+        out_of_fold = split_of(listing) == "train" and not include_seen
+        predictor = Predictor(model, threads, monitor, store, out_of_fold)
+        found = evaluate_listing(score, predictor, listing, include_seen, given.group, bool(gates))
     scores = Scores.joined(found.results)
     result = Evaluation(
         **vars(scores),
@@ -97,7 +111,11 @@ def evaluate_generator(
 ) -> GeneratorScores:
     """Score the images under `data`, or under its test or validation split if it has one."""
     predictor = Predictor(load(checkpoint), threads, monitor)
-    generator, source = predictor.checkpoint.generator, Unlabelled(data, predictor.monitor.note)
+    generator, layout = (
+        predictor.checkpoint.generator,
+        Settings().layout(predictor.checkpoint.settings),
+    )
+    source = Unlabelled(data, predictor.monitor.note, layout)
     with ThreadPool(threads) as pool:
         likelihood = generator.layer.likelihood(pool)
 

@@ -17,6 +17,7 @@ from imagerec.runtime.monitor import Monitor
 from imagerec.settings.declarations import METHODS
 from imagerec.settings.presets import Configs, read_settings
 from imagerec.training.generative import fit_generator
+from imagerec.training.grouping import group_examples
 from imagerec.training.inventory import list_images
 from imagerec.training.load import judge_unreadable
 from imagerec.training.prepare import plan_and_load
@@ -67,12 +68,12 @@ def pretrain(
         if not chosen.method:
             raise SettingsError(f"Choose a --method: {', '.join(METHODS)}.")
 
-        inventory = list_images(Unlabelled(folder, job.monitor.note), job)
+        inventory = list_images(Unlabelled(folder, job.monitor.note, chosen.layout()), job)
         plan, loaded = plan_and_load(chosen, inventory, store, job, None, run.preprocessing)
         judge_unreadable(plan, loaded, strict, job)
-        examples = run.split(plan, loaded)
+        examples = run.split(plan, group_examples(plan, inventory, loaded, job))
         generator, outcome, scores = fit_generator(plan, examples, job, run.driver(plan, examples))
-        path = run.finish(make_checkpoint(plan, examples, generator, outcome, scores))
+        path = run.finish(make_checkpoint(plan, examples, generator, outcome, scores, job))
 
     return PretrainResult(
         checkpoint=path,

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from imagerec.api import DEFAULT_CHECKPOINT
 from imagerec.checkpoint.format import Checkpoint, load
 from imagerec.data.sources.opening import Unlabelled, open_source
@@ -20,21 +18,19 @@ from imagerec.outputs.run_files import RunFiles
 from imagerec.runtime.files import PathLike
 from imagerec.runtime.job import Communicator, job_context
 from imagerec.runtime.monitor import Monitor
-from imagerec.settings.declarations import PRETRAINED
 from imagerec.settings.kinds import read_value, whole
 from imagerec.settings.presets import Configs, read_settings
 from imagerec.settings.values import Settings
+from imagerec.training.advice import Advice, advise
 from imagerec.training.fit import fit
 from imagerec.training.folds import CrossValidation, cross_validate
+from imagerec.training.grouping import group_examples
 from imagerec.training.inheritance import inherit
 from imagerec.training.inventory import list_images
-from imagerec.training.load import Examples, judge_unreadable
-from imagerec.training.plan import Plan
+from imagerec.training.load import judge_unreadable
 from imagerec.training.prepare import plan_and_load
 from imagerec.training.resume import open_run
 from imagerec.training.score import score
-
-GOOD_SCORE, PHOTO_SIDE = 0.85, 64
 
 
 @dataclass(frozen=True)
@@ -50,7 +46,16 @@ class TrainResult:
     restarts: int
     seconds: float
     missed_gates: list[str]
-    better_model: str | None  # A --model that should do much better on this data.
+    advice: Advice | None  # What to try next, after a poor score.
+    model: str  # The one that was trained, also under "auto".
+    trained_images: int
+    is_out_of_fold: bool  # Then `validation` scores each training image by a model without it.
+    warning: str | None  # Says why `auto` could not train the best model.
+
+    @property
+    def better_model(self) -> str | None:
+        """A `model` that should do much better on this data."""
+        return self.advice.model if self.advice and not self.advice.options else None
 
     @property
     def val_accuracy(self) -> float | None:
@@ -99,20 +104,28 @@ def train(
         chosen = run.settings(given)
         _check_validation(chosen, bool(folds), starts_afresh=not (init or unlabelled))
 
+        layout = chosen.layout(initial.settings if initial else None)
         extra = Unlabelled(unlabelled, note) if unlabelled else None
-        inventory = list_images(open_source(data, labels, note), job, extra)
+        inventory = list_images(open_source(data, labels, note, (), layout), job, extra)
         gates.check_classes(inventory.classes)
         chosen = inherit(chosen, initial, inventory, job) if initial else chosen
-        plan, loaded = plan_and_load(chosen, inventory, store, job, initial, run.preprocessing)
+
+        def may_fall_back() -> bool:
+            return not (strict or files.holds_pretrained_model())
+
+        plan, loaded = plan_and_load(
+            chosen, inventory, store, job, initial, run.preprocessing, may_fall_back
+        )
         judge_unreadable(plan, loaded, strict, job)
+        loaded = group_examples(plan, inventory, loaded, job)
         examples = run.split(plan, loaded)
-        if gates and not (examples.validation or folds):
+        if gates and not (examples.validation or plan.scores_out_of_fold or folds):
             raise SettingsError("A gate needs validation images or --folds.")
         folded = cross_validate(plan, loaded, folds, job) if folds else None
         fitted = fit(plan, examples, job, run.driver(plan, examples))
-        checkpoint, scores = score(plan, examples, fitted)
+        checkpoint, scores, scored_images = score(plan, examples, fitted, job, folded)
 
-        judged, images = (folded.scores, loaded.train) if folded else (scores, examples.validation)
+        judged, images = (folded.scores, folded.images) if folded else (scores, scored_images)
         missed = job.once(
             lambda: (
                 gates.missed(judged, images.paths.tolist(), images.groups, threads, job.monitor)
@@ -132,22 +145,16 @@ def train(
         restarts=fitted.outcome.restarts,
         seconds=time.monotonic() - started,
         missed_gates=missed,
-        better_model=_better_model(plan, examples, judged),
+        advice=advise(plan, examples, judged),
+        model=plan.settings.model,
+        trained_images=len(examples.train),
+        is_out_of_fold=plan.scores_out_of_fold,
+        warning=plan.warning,
     )
 
 
 def _check_validation(settings: Settings, has_folds: bool, starts_afresh: bool) -> None:
     if has_folds and (settings.time or settings.patience or not starts_afresh):
         raise SettingsError("--folds cannot go with --init, --unlabelled, --time or --patience.")
-    if not has_folds and not settings.val_fraction:
+    if not has_folds and "val_fraction" in settings.given and not settings.val_fraction:
         settings.refuse_unused(["group"], "--val-fraction 0 makes no split")
-
-
-def _better_model(plan: Plan, examples: Examples, scores: Scores | None) -> str | None:
-    """Name a model that suits the data better, after a poor score on what look like photos."""
-    traits, model = examples.train.traits, plan.settings.model
-    if not scores or scores.balanced_accuracy >= GOOD_SCORE or model in PRETRAINED:
-        return None
-    if np.median(traits["size"].min(axis=1)) >= PHOTO_SIDE:
-        return "dinov2-small"
-    return "cnn" if model == "mlp" and traits["is_colour"].mean() > 0.5 else None

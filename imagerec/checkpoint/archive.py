@@ -56,7 +56,7 @@ def read_archive(path: Path, *kinds: str) -> tuple[Metadata, dict[str, Array]]:
         raise ImagerecError(f"{path} is of the kind '{metadata.get('kind')}', not '{kinds[0]}'.")
     try:
         for version in range(stored_version, FORMAT_VERSION):
-            MIGRATIONS[version](metadata)
+            MIGRATIONS[version](metadata, arrays)
     except (KeyError, TypeError, ValueError, AttributeError, SyntaxError) as error:
         raise damaged(path, error) from None
     return metadata, arrays

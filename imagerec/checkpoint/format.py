@@ -1,6 +1,6 @@
 """A trained model and its record, in one `.npz` file. docs/checkpoint.md gives the format."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, cast
 
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from imagerec.models.generator import Generator
 
 _HEADS = {head.kind: head for head in (SingleLabel,)}
-_WEIGHTS = "network."
-_HASHES = ("train_hashes", "val_hashes", "train_groups")
+_WEIGHTS, _SKETCHES = "network.", "sketches."
+_HASHES = ("train_hashes", "val_hashes", "train_groups", "out_of_fold_hashes")
 
 
 @dataclass
@@ -35,9 +35,13 @@ class Checkpoint:
     settings: dict[str, Any]
     history: list[dict[str, float]]
     scores: dict[str, float]  # On the validation images; empty without any.
-    train_hashes: Array  # Of every image that the weights have seen. These three are sorted.
+    train_hashes: Array  # Of every image that the weights have seen. All hashes are sorted.
     val_hashes: Array
     train_groups: Array  # Hashes of the training images' group names.
+    sketches: list[Array] = field(default_factory=list)  # They tell near copies of seen images.
+    # If the model was trained on all its images: logits for them from models that were not.
+    out_of_fold_hashes: Array = field(default_factory=lambda: np.empty(0, np.uint64))
+    out_of_fold_logits: Array = field(default_factory=lambda: np.empty((0, 0), np.float32))
 
     @property
     def classifier(self) -> Classifier:
@@ -82,9 +86,16 @@ class Checkpoint:
         }
         if isinstance(model, Classifier):
             kind, head = "classifier", asdict(model.head) | {"kind": model.head.kind}
-            metadata |= {"classes": head.pop("classes"), "head": head, "flip": model.flip}
+            metadata |= {
+                "classes": head.pop("classes"),
+                "head": head,
+                "flip": model.flip,
+                "rotate": model.rotate,
+            }
         arrays = {_WEIGHTS + name: array for name, array in network.arrays().items()}
-        return kind, metadata, arrays | {name: getattr(self, name) for name in _HASHES}
+        arrays |= {name: getattr(self, name) for name in (*_HASHES, "out_of_fold_logits")}
+        arrays |= {f"{_SKETCHES}{number}": one for number, one in enumerate(self.sketches)}
+        return kind, metadata, arrays
 
 
 def load(checkpoint: PathLike | Checkpoint) -> Checkpoint:
@@ -110,13 +121,17 @@ def _assemble(kind: str, metadata: Metadata, arrays: dict[str, Array]) -> Checkp
     weights = (one.value for one in network.parameters if not one.is_quantised)
     if not all(np.isfinite(values).all() for values in weights):
         raise ValueError("some weights are not finite")
+    if len(arrays["out_of_fold_logits"]) != len(arrays["out_of_fold_hashes"]):
+        raise ValueError("its out-of-fold logits do not match their images")
     return Checkpoint(
         model,
         preprocessing,
         dict(metadata["settings"]),
         list(metadata["history"]),
         dict(metadata["scores"]),
-        *(arrays[name].astype(np.uint64).ravel() for name in _HASHES),
+        sketches=[array for name, array in arrays.items() if name.startswith(_SKETCHES)],
+        out_of_fold_logits=arrays["out_of_fold_logits"],
+        **{name: arrays[name].astype(np.uint64).ravel() for name in _HASHES},
     )
 
 
@@ -125,7 +140,10 @@ def _classifier(metadata: Metadata, network: Network) -> Classifier:
     if network.output_shape != (BATCH, len(classes)):
         raise ValueError("its network does not give a probability for each class")
     return Classifier(
-        network, _HEADS[fields.pop("kind")](classes, **fields), bool(metadata["flip"])
+        network,
+        _HEADS[fields.pop("kind")](classes, **fields),
+        bool(metadata["flip"]),
+        bool(metadata["rotate"]),
     )
 
 

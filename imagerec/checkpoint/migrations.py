@@ -1,17 +1,25 @@
-"""Brings the metadata of an older file up to the current format, one version at a time."""
+"""Brings an older file up to the current format, one version at a time."""
 
 import ast
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from imagerec.data.sources.walk import class_name
+from imagerec.runtime.backend import Array
 
 Metadata = dict[str, Any]
 
 
-def _from_version_1(metadata: Metadata) -> None:
+def _from_version_1(metadata: Metadata, arrays: dict[str, Array]) -> None:
+    arrays |= {
+        "out_of_fold_hashes": np.empty(0, "u8"),
+        "out_of_fold_logits": np.empty((0, 0), "f4"),
+    }
     if metadata["kind"] == "classifier":
         metadata["classes"] = [class_name(str(name)) for name in metadata["classes"]]
+        metadata["rotate"] = False
         metadata["head"] = {"kind": "single_label", "temperature": metadata.pop("temperature")}
     elif metadata["kind"] == "unfinished run":
         metadata |= metadata.pop("identity")
@@ -24,6 +32,6 @@ def _from_version_1(metadata: Metadata) -> None:
         metadata["settings"]["hidden"] = []  # It held the MLP's default, which backbones ignored.
 
 
-# Each changes the metadata of its version, in place, into that of the next.
-MIGRATIONS: dict[int, Callable[[Metadata], None]] = {1: _from_version_1}
+# Each changes the metadata and arrays of its version, in place, into those of the next.
+MIGRATIONS: dict[int, Callable[[Metadata, dict[str, Array]], None]] = {1: _from_version_1}
 FORMAT_VERSION = max(MIGRATIONS) + 1

@@ -65,6 +65,8 @@ class Console(Monitor):
             self._bar.clear()
         say(message)
 
+    inform = note
+
     def progress(self, task: str, done: float, total: float) -> None:
         if not self._shows_bars:
             return

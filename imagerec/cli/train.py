@@ -12,11 +12,12 @@ from imagerec.cli.console import GATE_MISSED, Console, emit, say
 from imagerec.cli.settings import setting_flags
 from imagerec.errors import command_line, counted
 from imagerec.report.text import printable, span
-from imagerec.settings.declarations import CLASSIFIERS, settings_of
+from imagerec.settings.declarations import CLASSIFIERS, LAYOUT_SETTINGS, settings_of
 from imagerec.settings.kinds import flag
 
 if TYPE_CHECKING:
     from imagerec.api.train import TrainResult
+    from imagerec.training.advice import Advice
 
 
 @click.command("train")
@@ -48,9 +49,10 @@ def command(context: click.Context, /, as_json: bool, **arguments: Any) -> None:
     emit(json.dumps(_as_object(result)) if as_json else _as_text(result))
     for sentence in result.missed_gates:
         say(f"Gate missed: {sentence} {arguments['out']} is left as it was.")
-    if result.better_model:
-        say("These look like photos, on which this should do much better:")
-        say("  " + _better_command(result.better_model, arguments))
+    if result.advice:
+        say(f"{result.advice.reason}:", "  " + _advised_command(result.advice, arguments))
+    if result.warning:
+        say(f"Warning: {result.warning}")
     context.exit(GATE_MISSED if result.missed_gates else 0)
 
 
@@ -70,19 +72,21 @@ def _as_object(result: "TrainResult") -> dict[str, object]:
         "cv_fold_accuracies": folds and folds.accuracies,
         "restarts": result.restarts,
         "seconds": round(result.seconds, 3),
+        "model": result.model,
     }
 
 
 def _as_text(result: "TrainResult") -> str:
     scores = result.validation
-    trained_on = counted(result.images - (scores.images if scores else 0), "image")
+    trained_on = counted(result.trained_images, "image")
     lines = [
         f"Learned {len(result.classes):,} classes from {trained_on} in {result.seconds:.1f} s."
     ]
     if scores:
         lines.append(
             f"Validation accuracy {scores.accuracy:.1%} (balanced {scores.balanced_accuracy:.1%})"
-            f" on {counted(scores.images, 'image')};"
+            f" on {counted(scores.images, 'image')}{', out of fold' * result.is_out_of_fold};"
+            f" 95% interval {span(scores.accuracy_interval)};"
             f" always guessing the largest class scores {scores.baseline:.1%}."
         )
     if folds := result.cross_validation:
@@ -97,9 +101,15 @@ def _as_text(result: "TrainResult") -> str:
     return "\n".join([*lines, f"Saved {printable(str(result.checkpoint))}"])
 
 
-def _better_command(model: str, arguments: dict[str, Any]) -> str:
-    words = ["imagerec", "train", arguments["data"], "--model", model]
-    for name in ("labels", "group", "out"):
-        if arguments[name] not in (None, DEFAULT_CHECKPOINT):
-            words += [flag(name), arguments[name]]
+def _advised_command(advice: "Advice", arguments: dict[str, Any]) -> str:
+    """Keep the options that say what the data is, and where the model goes."""
+    words, kept = ["imagerec", "check", arguments["data"]], ["labels", "group", *LAYOUT_SETTINGS]
+    if advice.model:
+        words = ["imagerec", "train", arguments["data"], "--model", advice.model, *advice.options]
+        kept.append("out")
+    for name in kept:
+        values = arguments[name]
+        for value in values if isinstance(values, tuple) else [values]:
+            if value and value != DEFAULT_CHECKPOINT:
+                words += [flag(name)] if value is True else [flag(name), value]
     return command_line(words)

@@ -1,8 +1,28 @@
 """Random changes to a whole batch of (batch, height, width, channels) images at once."""
 
 from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
 
 from imagerec.runtime.backend import Array, Random, xp
+
+
+class Symmetry(NamedTuple):
+    """One of the eight ways to turn and mirror a square, as three steps in this order."""
+
+    transposes: bool = False
+    reverses_rows: bool = False
+    reverses_columns: bool = False
+
+    def __call__(self, images: Array) -> Array:
+        images = images.swapaxes(1, 2) if self.transposes else images
+        return images[:, :: -1 if self.reverses_rows else 1, :: -1 if self.reverses_columns else 1]
+
+
+def symmetries(flip: bool, rotate: bool, shape: tuple[int, ...]) -> list[Symmetry]:
+    """List the views of an image, itself first. Quarter turns need a square (height, width)."""
+    allowed = rotate and shape[0] == shape[1], rotate, rotate or flip
+    return [Symmetry(*steps) for steps in product(*([False, True][: 1 + one] for one in allowed))]
 
 
 @dataclass(frozen=True)
@@ -14,6 +34,7 @@ class Augmentation:
     zoom: float = 0.0
     cutout: float = 0.0
     brightness: float = 0.0
+    rotate: bool = False
 
     @property
     def distorts(self) -> bool:
@@ -24,10 +45,15 @@ class Augmentation:
         return replace(self, shift=0.0, zoom=0.0, cutout=0.0, brightness=0.0)
 
     def __call__(self, images: Array, turns: Array, random: Random) -> Array:
-        """An image is mirrored when its entry in `turns` is odd.
+        """An image's entry in `turns` picks its symmetry, counting round the list of them.
 
-        Taking turns by epoch shows both sides of each image sooner than tossing a coin does.
+        Taking turns by epoch shows every view of each image sooner than drawing at random does.
         """
+        if self.rotate:
+            views, images = symmetries(self.flip, True, images.shape[1:3]), images.copy()
+            for number, symmetry in enumerate(views):
+                is_due = turns % len(views) == number
+                images[is_due] = symmetry(images[is_due])
         if self.flip or self.shift or self.zoom:
             images = self._moved(images, turns, random)
         if self.brightness:
@@ -51,7 +77,7 @@ class Augmentation:
             return reflected
 
         rows, columns = sources(height), sources(width)
-        if self.flip:
+        if self.flip and not self.rotate:
             columns = xp.where(turns[:, None] % 2, columns[:, ::-1], columns)
         row_starts = (xp.arange(batch)[:, None] * height + rows) * width
         places: Array = row_starts[:, :, None] + columns[:, None]

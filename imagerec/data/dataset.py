@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -31,13 +31,14 @@ class Dataset:
     hashes: Array
     groups: Array
     traits: Array
+    thumbnails: Array  # They have no columns until the search for copies fills them in.
     copies: Array  # The number of the image's set of near copies, or 0 if it has none.
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, chosen: Array | slice) -> "Dataset":
-        columns = ("rows", "paths", "targets", "hashes", "groups", "traits", "copies")
+        columns = (column.name for column in fields(self)[2:])
         return replace(self, **{name: getattr(self, name)[chosen] for name in columns})
 
     @property
@@ -55,7 +56,7 @@ class Dataset:
 
     def split_keys(self, seed: int) -> Array:
         """Give each image a random-looking key, shared by all that must stay in its split."""
-        return split_keys(self.hashes, self.groups, seed)
+        return split_keys(self.hashes, self.groups, seed, self.copies)
 
     def holding(self, chosen: Array, table: Table) -> "Dataset":
         """Return the same images, with the table's records for the chosen ones and no others."""

@@ -90,7 +90,8 @@ def load_dataset(
     rows[own] = own_rows
     columns = rows[places], paths[places], targets[places], hashes, groups[places], traits
     order = np.lexsort((places, hashes, *np.atleast_2d(targets[places].T)))
-    dataset = Dataset(ranks, records, *columns, copies=np.zeros(len(places), np.intp))[order]
+    no_copies = np.empty((len(places), 0), np.int16), np.zeros(len(places), np.intp)
+    dataset = Dataset(ranks, records, *columns, *no_copies)[order]
     return dataset, {paths[at]: why for part in ranks.gather(faults) for at, why in part.items()}
 
 

@@ -14,6 +14,7 @@ from imagerec.data.images.inputs import ImageInput
 from imagerec.data.images.preprocessing import Preprocessing
 from imagerec.data.images.stream import TRAIT_NAMES, TRAITS, Decoded
 from imagerec.data.loading import PixelReader
+from imagerec.data.splits.thumbnails import TERMS, thumbnails
 from imagerec.inference.batches import map_decoded
 from imagerec.models.classifier import Classifier
 from imagerec.nn.layer import BATCH
@@ -21,7 +22,7 @@ from imagerec.runtime.backend import Array, random_stream
 from imagerec.runtime.threads import ThreadPool
 
 DISTORTED_VIEWS = 3  # Of each image, in place of a new distortion in every epoch.
-THUMBNAIL_SIDE = 32
+PREVIEW_SIDE = 32
 
 
 def stores_features(classifier: Classifier, augmentation: Augmentation) -> bool:
@@ -30,6 +31,11 @@ def stores_features(classifier: Classifier, augmentation: Augmentation) -> bool:
     return batch_axis == BATCH and (
         len(rest) == 1 or (len(rest) == 2 and not augmentation.distorts)
     )
+
+
+def view_count(classifier: Classifier, augmentation: Augmentation) -> int:
+    """Count the times that training runs the stem on each image."""
+    return classifier.view_count + DISTORTED_VIEWS * augmentation.distorts
 
 
 class FeatureExtractor:
@@ -44,14 +50,14 @@ class FeatureExtractor:
     ) -> None:
         self.classifier = classifier
         self.distortion = augmentation if augmentation.distorts else None
-        views = classifier.view_count + DISTORTED_VIEWS * augmentation.distorts
-        self.shape = (views, *classifier.network.stem_shape[1:])
+        self.shape = (view_count(classifier, augmentation), *classifier.network.stem_shape[1:])
+        self.dtype = np.float32 if len(self.shape) == 2 else np.float16  # Tokens are many.
         self.name = classifier.stem_fingerprint(), preprocessing, self.shape, self.distortion
         self.cache = FeatureCache(cache if len(self.shape) == 2 else Cache(None), self.name)
 
     def __call__(self, records: Array) -> Array:
         """Return (images, views, ...)."""
-        features = np.empty((len(records), *self.shape), np.float32)
+        features = np.empty((len(records), *self.shape), self.dtype)
         is_cached = [self.cache.read(*pair) for pair in zip(records["hash"], features, strict=True)]
         if len(missing := np.flatnonzero(np.logical_not(is_cached))):
             for number, view in enumerate(self._views(records[missing])):
@@ -73,7 +79,7 @@ class FeatureExtractor:
 
 @dataclass(frozen=True)
 class FeatureReader(PixelReader):
-    """Its records hold an image's features, and only a thumbnail of its pixels."""
+    """Its records hold an image's features, its thumbnail, and only a preview of its pixels."""
 
     extractor: FeatureExtractor
 
@@ -85,9 +91,12 @@ class FeatureReader(PixelReader):
 
     @cached_property
     def record(self) -> np.dtype[Any]:
-        pixels = ("pixels", "u1", (THUMBNAIL_SIDE, THUMBNAIL_SIDE, self.preprocessing.channels))
-        features = ("features", "f4", self.extractor.shape)
-        return np.dtype([("key", "u8"), ("hash", "u8"), *TRAITS, pixels, features], align=True)
+        pixels = ("pixels", "u1", (PREVIEW_SIDE, PREVIEW_SIDE, self.preprocessing.channels))
+        computed = (
+            ("thumbnail", "i2", TERMS),
+            ("features", self.extractor.dtype, self.extractor.shape),
+        )
+        return np.dtype([("key", "u8"), ("hash", "u8"), *TRAITS, pixels, *computed], align=True)
 
     def read(self, images: Sequence[ImageInput], pool: ThreadPool) -> Iterator[Decoded]:
         classifier, rules = self.extractor.classifier, self.preprocessing
@@ -97,6 +106,7 @@ class FeatureReader(PixelReader):
         records, facts = np.zeros(len(batch.records), self.record), ["hash", *TRAIT_NAMES]
         records[facts] = batch.records[facts]
         records["pixels"] = _shrunk(batch.records["pixels"]).round().clip(0, 255)
+        records["thumbnail"] = thumbnails(batch.records["pixels"])
         records["features"] = self.extractor(batch.records)
         return Decoded(records, batch.faults)
 
@@ -104,7 +114,7 @@ class FeatureReader(PixelReader):
 def _shrunk(pixels: Array) -> Array:
     """Average boxes of pixels, down and then across."""
     for axis in (1, 2):
-        starts = np.arange(THUMBNAIL_SIDE) * pixels.shape[axis] // THUMBNAIL_SIDE
+        starts = np.arange(PREVIEW_SIDE) * pixels.shape[axis] // PREVIEW_SIDE
         counts = np.diff(starts, append=pixels.shape[axis]).clip(1).astype(np.float32)
         sums = np.add.reduceat(pixels, starts, axis, np.float32)
         pixels = sums / counts.reshape(-1, *[1] * (3 - axis))

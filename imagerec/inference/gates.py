@@ -72,7 +72,9 @@ class Gates:
         }
         missed += gates.recall_gate(scores, {k: v for k, v in least.items() if v is not None})
         if self.baseline:
-            missed += _against(Predictor(self.baseline, threads, monitor), scores, paths, groups)
+            missed += _against(
+                Predictor(self.baseline, threads, monitor, out_of_fold=True), scores, paths, groups
+            )
         return missed
 
 

@@ -7,13 +7,17 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from imagerec.checkpoint.format import Checkpoint
+from imagerec.data.cache import Cache
+from imagerec.data.hashes import is_in
 from imagerec.data.images.inputs import ImageInput, name_of
 from imagerec.data.images.stream import Decoded
 from imagerec.data.sources.walk import images_under
 from imagerec.errors import ImagerecError
 from imagerec.inference.batches import map_decoded
+from imagerec.models.model import mean_output
 from imagerec.runtime.backend import Array
 from imagerec.runtime.monitor import Monitor
+from imagerec.settings.declarations import PRETRAINED
 
 Result = TypeVar("Result")
 Images = ImageInput | Iterable[ImageInput]
@@ -35,16 +39,44 @@ class Predictor:
     """Runs one checkpoint. It keeps no state between calls, so threads can share it."""
 
     def __init__(
-        self, checkpoint: Checkpoint, threads: int | None = None, monitor: Monitor | None = None
+        self,
+        checkpoint: Checkpoint,
+        threads: int | None = None,
+        monitor: Monitor | None = None,
+        cache: Cache | None = None,
+        out_of_fold: bool = False,
     ) -> None:
+        """A pretrained backbone's features are kept in the `cache`, if there is one.
+
+        With `out_of_fold`, a training image gets the logits that the checkpoint has stored for it.
+        """
         self.checkpoint, self.threads, self.monitor = checkpoint, threads, monitor or Monitor()
+        self.out_of_fold_hashes = checkpoint.out_of_fold_hashes[: None if out_of_fold else 0]
+        self._extractor = None
+        if cache and checkpoint.settings.get("model") in PRETRAINED:
+            from imagerec.inference.features import FeatureExtractor
+
+            if len((classifier := checkpoint.classifier).network.stem_shape) == 2:
+                self._extractor = FeatureExtractor(classifier, checkpoint.preprocessing, cache)
 
     def features(self, records: Array) -> Array:
         """Return the input of a classifier's last layer, or a generative model's code."""
-        return self.checkpoint.model.features(records["pixels"])
+        model = self.checkpoint.model
+        if self._extractor:
+            return mean_output(
+                model.network.body[:-1], list(self._extractor(records).swapaxes(0, 1))
+            )
+        return model.features(records["pixels"])
 
     def logits(self, records: Array) -> Array:
-        return self.checkpoint.classifier.logits_from(self.features(records))
+        classifier, known = self.checkpoint.classifier, self.out_of_fold_hashes
+        if len(known) and is_in(records["hash"], known).any():
+            places = known.searchsorted(records["hash"]).clip(max=len(known) - 1)
+            logits: Array = self.checkpoint.out_of_fold_logits[places]
+            if (is_new := known[places] != records["hash"]).any():
+                logits[is_new] = self.logits(records[is_new])
+            return logits
+        return classifier.logits_from(self.features(records))
 
     def map(
         self, function: Callable[[Array, Array], Result], images: Sequence[ImageInput], task: str

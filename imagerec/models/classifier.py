@@ -1,7 +1,9 @@
 """A network, with the head that gives its logits their meaning."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+from imagerec.data.augment import Symmetry, symmetries
 from imagerec.models.heads.head import Head
 from imagerec.models.model import Model, mean_output
 from imagerec.runtime.backend import Array
@@ -9,21 +11,26 @@ from imagerec.runtime.backend import Array
 
 @dataclass
 class Classifier(Model):
-    """With `flip`, an image's logits are the mean for the image and its mirror image."""
+    """An image's logits are the mean over its views: mirrored with `flip`, turned with `rotate`."""
 
     head: Head
     flip: bool = False
+    rotate: bool = False
 
     @property
     def classes(self) -> list[str]:
         return self.head.classes
 
+    @cached_property
+    def symmetries(self) -> list[Symmetry]:
+        return symmetries(self.flip, self.rotate, self.network.example_shape)
+
     @property
     def view_count(self) -> int:
-        return 1 + self.flip
+        return len(self.symmetries)
 
     def views(self, images: Array) -> list[Array]:
-        return [images, images[:, :, ::-1]] if self.flip else [images]
+        return [symmetry(images) for symmetry in self.symmetries]
 
     def features(self, images: Array) -> Array:
         """Return what the last layer takes."""

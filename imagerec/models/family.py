@@ -38,6 +38,11 @@ class Family(ABC):
     size_range: tuple[int, int]  # The least and the greatest input side that it takes by default.
     channels: int | None = None  # If it takes only one kind of input.
 
+    @property
+    def global_features(self) -> slice:
+        """The entries of the model's features that describe the image as a whole."""
+        return slice(None)
+
     def input_size(self, width: int, height: int) -> tuple[int, int]:
         """Adjust a size that follows from the data to one that suits the network."""
         return width, height

@@ -27,7 +27,7 @@ from imagerec.nn.normalisation import (
 from imagerec.nn.parameters import Shape
 from imagerec.nn.pooling import AveragePool, GlobalPool, MaxPool
 from imagerec.nn.quantised import QuantisedConv, QuantisedDense
-from imagerec.onnx.graph import INPUT, Graph
+from imagerec.onnx.graph import Graph
 from imagerec.onnx.messages import FLOAT, Attribute
 from imagerec.runtime.backend import Array, xp
 
@@ -38,15 +38,6 @@ class NetworkGraph(Graph):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
-
-    def logits(self, flip: bool) -> str:
-        """Apply the whole network. With `flip`, average over the image and its mirror image."""
-        layers, shape = self.network.layers, (BATCH, *self.network.example_shape)
-        logits = self.chain(layers, INPUT, shape)
-        if not flip:
-            return logits
-        mirrored = self.node("Gather", INPUT, list(reversed(range(shape[2]))), axis=2)
-        return self.node("Mul", self.node("Add", logits, self.chain(layers, mirrored, shape)), 0.5)
 
     def chain(self, layers: Sequence[Layer], x: str, shape: Shape) -> str:
         for layer in layers:

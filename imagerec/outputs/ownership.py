@@ -79,10 +79,14 @@ def refuse_class_folder(
             )
 
 
-def refuse_inside(data: PathLike, folder: PathLike, option: str) -> None:
-    """Keep a whole folder of outputs out of the data, unless it is hidden from the listing."""
+def is_inside(data: PathLike, folder: PathLike) -> bool:
+    """Would a listing of the data enter the folder? It passes over hidden ones."""
     root, place = Path(data).resolve(), Path(folder).resolve()
-    if place.is_relative_to(root) and not "".join(place.relative_to(root).parts).startswith("."):
+    return place.is_relative_to(root) and not "".join(place.relative_to(root).parts).startswith(".")
+
+
+def refuse_inside(data: PathLike, folder: PathLike, option: str) -> None:
+    if is_inside(data, folder):
         raise ImagerecError(
             f"{folder} is inside the data folder {data}, and would be read as data."
             f" Choose another {option}."

@@ -5,7 +5,7 @@ import os
 import shutil
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -14,6 +14,7 @@ from imagerec.errors import ImagerecError
 from imagerec.outputs import ownership
 from imagerec.outputs.purposes import CLASSIFIER, EARLIER_MODEL, UNFINISHED_RUN, Purpose
 from imagerec.runtime.files import PathLike, hold_lock, replacing
+from imagerec.settings.declarations import PRETRAINED
 
 
 class RunFiles:
@@ -79,6 +80,11 @@ class RunFiles:
         self.write(self.rejected, checkpoint.write)
         self.unfinished.unlink(missing_ok=True)
         return self.rejected
+
+    def holds_pretrained_model(self) -> bool:
+        with suppress(ImagerecError):  # There is no model, or it is damaged.
+            return Checkpoint.read(self.path).settings.get("model") in PRETRAINED
+        return False
 
     def set_unfinished_aside(self) -> Path:
         return self.unfinished.rename(self._numbered("resume"))

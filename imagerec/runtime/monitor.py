@@ -12,6 +12,10 @@ class Monitor:
         """Something that the user should know, such as files that were left out."""
         _log.warning("%s", message)
 
+    def inform(self, message: str) -> None:
+        """What the job found or chose, when nothing is amiss."""
+        _log.info("%s", message)
+
     def unreadable(self, path: str, cause: str) -> None:
         self.note(f"Cannot read {path}: {cause}.")
 
@@ -24,6 +28,9 @@ class Monitor:
 
 
 class SilentMonitor(Monitor):
+    def inform(self, message: str) -> None:
+        pass
+
     def note(self, message: str) -> None:
         pass
 

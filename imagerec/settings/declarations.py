@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from imagerec.data.sources.layout import Layout
 from imagerec.settings.kinds import (
     DURATION,
     FACTOR,
@@ -15,12 +16,14 @@ from imagerec.settings.kinds import (
     SIZE,
     SWITCH,
     TEXT,
+    TEXTS,
     WIDTHS,
     Kind,
     choice,
     whole,
 )
 
+AUTO = "auto"
 PRETRAINED = ("resnet18", "resnet50", "dinov2-small", "dinov2-base")
 CLASSIFIERS = ("mlp", "cnn", *PRETRAINED)
 MACHINES = ("rbm", "gaussian-rbm", "spike-slab-rbm", "subspace-rbm", "dbn")
@@ -35,11 +38,21 @@ def setting(
     return field(default=default, metadata=metadata)
 
 
+def _label_setting(kind: Kind, help: str) -> Any:
+    """Declare a way to read labels. Unless it is given, the data's content decides."""
+    return setting(None, kind, help, models=CLASSIFIERS)
+
+
 @dataclass(frozen=True)
 class Declarations:
     """Everything that decides what a run learns. `Settings` adds the ways to combine them."""
 
-    model: str = setting("mlp", choice(*CLASSIFIERS), "The kind of network.", models=CLASSIFIERS)
+    model: str = setting(
+        AUTO,
+        choice(AUTO, *CLASSIFIERS),
+        "The kind of network. auto takes mlp for small images and dinov2-small for photos.",
+        models=CLASSIFIERS,
+    )
     method: str | None = setting(None, choice(*METHODS), "The kind of model.", models=METHODS)
     hidden: tuple[int, ...] = setting(
         (256, 256),
@@ -144,7 +157,35 @@ class Declarations:
         None,
         TEXT,
         "Keeps related images on one side of the split: 'subfolder', 'column:NAME' of the "
-        "labels file, a regular expression to find in the file name, or 'none'.",
+        "labels file, a regular expression to find in the file name, or 'original' for names that "
+        "show an augmented copy. By default copies and likely groups are found; 'none' stops that.",
+    )
+
+    path_column: str | None = _label_setting(
+        TEXT, "The column of the labels file that names the images."
+    )
+    label_column: str | None = _label_setting(TEXT, "The column that holds the labels.")
+    split_column: str | None = _label_setting(TEXT, "The column that holds the splits, or none.")
+    label_pattern: str | None = _label_setting(
+        TEXT, "A regular expression whose first group finds the label in a file's name."
+    )
+    label_case: str | None = _label_setting(
+        choice("keep", "merge"), "What to do with labels that differ only by letter case."
+    )
+    multi_label: bool = setting(
+        False, SWITCH, "Let an image have several tags.", models=CLASSIFIERS
+    )
+    tag_separator: str | None = _label_setting(TEXT, "What stands between the tags in one cell.")
+    train_folder: str | None = setting(
+        None, TEXT, "The folder of the training split; . if the data's folders are the classes."
+    )
+    val_folder: str | None = setting(None, TEXT, "The folder of the validation split.")
+    test_folder: str | None = setting(None, TEXT, "The folder of the test split.")
+    exclude: tuple[str, ...] = setting(
+        (), TEXTS, "Leave out the folders that match this name or pattern; may be repeated."
+    )
+    keep_masks: bool = setting(
+        False, SWITCH, "Read segmentation masks beside photos as images too."
     )
 
     optimizer: str = setting(
@@ -182,6 +223,11 @@ class Declarations:
     seed: int = setting(0, whole(0, 2**63 - 1), "Seeds the split, the weights and the batches.")
 
     flip: bool = setting(False, SWITCH, "Mirror images left to right, in prediction too.")
+    rotate: bool = setting(
+        False,
+        SWITCH,
+        "Use quarter turns and both flips, in prediction too: for cells, parts and aerial views.",
+    )
     shift: float = setting(
         0.0, FRACTION, "Largest random shift, as a share of the side.", adapts=True
     )
@@ -197,6 +243,7 @@ class Declarations:
 
 
 DECLARED = {declared.name: declared for declared in fields(Declarations)}
+LAYOUT_SETTINGS = tuple(one.name for one in fields(Layout) if one.name in DECLARED)
 
 
 def settings_of(*kinds: str) -> list[str]:

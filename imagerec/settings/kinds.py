@@ -89,6 +89,11 @@ PATH = Kind(
     "a path",
     lambda value: TEXT.read(os.fspath(value) if isinstance(value, os.PathLike) else value),
 )
+TEXTS = Kind(
+    "TEXT",
+    "text, or a list of texts",
+    lambda value: tuple(map(TEXT.read, value if isinstance(value, list | tuple) else [value])),
+)
 WIDTHS = Kind("N,N", "layer widths such as 512,256, or none", _read_widths)
 SIZE = Kind("N|WxH", f"a size such as 32 or 64x48, at most {MAX_SIDE} a side", _read_size)
 DURATION = Kind("TIME", "a duration such as 90s, 2m or 1h30m", _read_duration)

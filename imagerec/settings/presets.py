@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from imagerec.errors import ImagerecError, SettingsError, suggestion
 from imagerec.runtime.files import PathLike
+from imagerec.settings.declarations import AUTO
 from imagerec.settings.values import Settings
 
 if TYPE_CHECKING:
@@ -32,7 +33,8 @@ def read_settings(config: Configs, values: Mapping[str, Any]) -> Settings:
         (os.fspath(name) for name in names if name), key=lambda name: name not in known
     )
     layers = [*(_read_config(name, known) for name in ordered), Settings.read(values)]
-    return reduce(Settings.overridden_by, layers)
+    settings = reduce(Settings.overridden_by, layers)
+    return settings.without("model") if settings.model == AUTO else settings
 
 
 def _read_config(name: str, known: "dict[str, Traversable]") -> Settings:

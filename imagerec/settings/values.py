@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from imagerec.data.sources.layout import Layout
 from imagerec.errors import SettingsError, suggestion
-from imagerec.settings.declarations import DECLARED, Declarations, settings_of
+from imagerec.settings.declarations import DECLARED, LAYOUT_SETTINGS, Declarations, settings_of
 from imagerec.settings.kinds import flag, read_value
 
 _RUN_LENGTHS = ("epochs", "effort", "time")
@@ -46,6 +47,16 @@ class Settings(Declarations):
 
     def given_values(self) -> dict[str, Any]:
         return self.as_dict(name for name in DECLARED if name in self.given)
+
+    def layout(self, recorded: Mapping[str, Any] | None = None) -> Layout:
+        """Say how to read the data. A model's `recorded` settings fill in what was not given."""
+        earlier = Settings.stored(recorded or {})
+        taken = {
+            name: value
+            for name, value in earlier.as_dict(LAYOUT_SETTINGS).items()
+            if value and name not in self.given
+        }
+        return Layout(**self.as_dict(LAYOUT_SETTINGS) | taken, recorded=frozenset(taken))
 
     def is_fixed(self, name: str) -> bool:
         return name in self.given or name in self.inherited

@@ -5,11 +5,10 @@ from collections import defaultdict
 import numpy as np
 
 from imagerec.data.dataset import Dataset
-from imagerec.data.splits.copies import near_duplicates
+from imagerec.data.splits.assignment import split_keys
 from imagerec.report.audit import Suspect
 from imagerec.runtime.backend import Array
 from imagerec.runtime.job import JobContext
-from imagerec.runtime.threads import ThreadPool
 from imagerec.training.folds import cross_validate
 from imagerec.training.load import Examples
 from imagerec.training.plan import Plan
@@ -34,13 +33,10 @@ def blank(images: Dataset) -> Array:
     )
 
 
-def copy_sets(images: Dataset, pool: ThreadPool) -> list[list[int]]:
-    """Return the sets of places in the images that hold one picture, exactly or nearly."""
-    _, firsts, picture_of = np.unique(images.hashes, return_index=True, return_inverse=True)
-    representative = np.arange(len(firsts))
-    for members in near_duplicates(images[firsts], pool):
-        representative[members] = members[0]
-    set_of, sets = representative[picture_of], defaultdict(list)
+def copy_sets(images: Dataset) -> list[list[int]]:
+    """Return the sets of places that hold one picture, exactly or nearly."""
+    keys = split_keys(images.hashes, np.zeros_like(images.groups), 0, images.copies)
+    set_of, sets = np.unique(keys, return_inverse=True)[1], defaultdict(list)
     copied = np.flatnonzero(np.bincount(set_of)[set_of] > 1)
     for place in copied[images.paths[copied].argsort()].tolist():
         sets[set_of[place]].append(place)

@@ -78,11 +78,14 @@ class FeatureFeed(Feed):
     def batch(self, examples: Array, epoch: int, run: Run) -> Array:
         features = self.images.records["features"]
         chosen: Array = features[self.images.rows[examples], (examples + epoch) % features.shape[1]]
-        return chosen
+        return chosen.astype(np.float32, copy=False)
 
     def views(self, examples: Array) -> list[Array]:
         features, rows = self.images.records["features"], self.images.rows[examples]
-        return [features[rows, view] for view in range(self.classifier.view_count)]
+        return [
+            features[rows, n].astype(np.float32, copy=False)
+            for n in range(self.classifier.view_count)
+        ]
 
     @property
     def batch_size(self) -> int:

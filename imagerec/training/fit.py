@@ -42,8 +42,8 @@ class Fitted:
 
 def fit(plan: Plan, examples: Examples, job: JobContext, driver: Driver = Trainer.run) -> Fitted:
     settings, pool, out_of_fold_logits = plan.settings, job.pool, None
-    classifier = examples.pretrained or Classifier(
-        initial_network(plan, max(examples.learned_from, key=len), job), plan.head, settings.flip
+    classifier = examples.pretrained or plan.classifier(
+        initial_network(plan, max(examples.learned_from, key=len), job)
     )
     if examples.unlabelled:
         objective = _consistency(plan, classifier, examples, job)

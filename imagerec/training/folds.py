@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from imagerec.data.dataset import Dataset
 from imagerec.data.splits.assignment import assign_folds
 from imagerec.errors import ImagerecError
-from imagerec.models.heads.head import Head
 from imagerec.models.heads.scores import Scores
+from imagerec.runtime.backend import Array
 from imagerec.runtime.job import JobContext
 from imagerec.runtime.monitor import Monitor
 from imagerec.training.fit import fit
@@ -19,7 +20,8 @@ from imagerec.training.plan import Plan
 class CrossValidation(NamedTuple):
     scores: Scores  # In the order of the images.
     accuracies: list[float]  # Of each fold.
-    head: Head  # Calibrated on all the folds' predictions.
+    images: Dataset
+    logits: Array
 
 
 def cross_validate(plan: Plan, examples: Examples, count: int, job: JobContext) -> CrossValidation:
@@ -41,7 +43,7 @@ def cross_validate(plan: Plan, examples: Examples, count: int, job: JobContext) 
     head = plan.head.calibrated(logits, images.targets)
     scores = head.scores(logits, images.targets)
     accuracies = np.bincount(folds, scores.is_right) / np.bincount(folds)
-    return CrossValidation(scores, accuracies.tolist(), head)
+    return CrossValidation(scores, accuracies.tolist(), images, logits)
 
 
 class _FoldMonitor(Monitor):

@@ -15,7 +15,13 @@ _UNCHANGEABLE = (
     *("width", "depth", "fine_patches", "components", "layers"),
     *("weights", "fine_tune", "stages", "size", "color", "resize", "background"),
 )
-_CARRIED_OVER = ("seed", "flip", "group", "optimizer")  # From a classifier, unless given anew.
+_CARRIED_OVER = (
+    "seed",
+    "flip",
+    "rotate",
+    "group",
+    "optimizer",
+)  # From a classifier, unless given anew.
 
 
 def inherit(
@@ -30,6 +36,7 @@ def inherit(
         if dropped := sorted({*initial.model.classes} - {*inventory.classes}):
             job.monitor.note(f"Dropping the classes that the new data lacks: {some_of(dropped)}.")
     else:
+        unchangeable["model"] = "mlp"
         unchangeable["activation"] = (
             "relu" if earlier.method in ("autoencoder", "vae") else "sigmoid"
         )

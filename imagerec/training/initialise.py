@@ -41,4 +41,4 @@ def pretrained_classifier(plan: Plan, job: JobContext) -> Classifier | None:
     network = Network(design.layers, plan.task.shape)
     design.prepare(network, xp.empty((0, *plan.task.shape)), random)
     network.initialise(random)
-    return Classifier(network, plan.head, plan.settings.flip)
+    return plan.classifier(network)

@@ -30,6 +30,7 @@ class Examples:
     unlabelled: Dataset
     unreadable: dict[str, str]  # Path to cause.
     pretrained: Classifier | None = None  # The network whose features the datasets hold, if any.
+    group: str | None = None  # The rule that made the groups, whether given or found.
 
     @property
     def learned_from(self) -> list[Dataset]:
@@ -48,7 +49,12 @@ def load_examples(plan: Plan, inventory: Inventory, cache: Cache, job: JobContex
         is_train = listing is inventory.train
         is_labelled = listing.is_labelled
         targets = plan.head.targets(listing) if is_labelled else np.zeros(len(listing.paths), int)
-        groups = group_keys(listing, plan.settings.group, job.monitor.note, required=is_train)
+        groups = group_keys(
+            listing,
+            plan.settings.group,
+            job.monitor.note,
+            is_train and "group" in plan.settings.given,
+        )
         progress = partial(job.monitor.progress, reader.activity)
         own_reader = replace(reader, fitting=is_train and not plan.initial)
         images, faults = load_dataset(
@@ -61,7 +67,7 @@ def load_examples(plan: Plan, inventory: Inventory, cache: Cache, job: JobContex
     others = (
         load(one) if one else train[:0] for one in (inventory.validation, inventory.unlabelled)
     )
-    return Examples(train, next(others), next(others), unreadable, pretrained)
+    return Examples(train, next(others), next(others), unreadable, pretrained, plan.settings.group)
 
 
 def judge_unreadable(plan: Plan, examples: Examples, strict: bool, job: JobContext) -> None:

@@ -1,13 +1,14 @@
 """The plan of a run: every choice, made from the user's settings and a survey of the images."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 from imagerec.checkpoint.format import Checkpoint
 from imagerec.data.augment import Augmentation
 from imagerec.data.images.preprocessing import Preprocessing
 from imagerec.data.splits.assignment import default_fraction
 from imagerec.errors import ImagerecError, SettingsError
+from imagerec.inference.seen import SeenImages
 from imagerec.models.catalogue import family_of
 from imagerec.models.classifier import Classifier
 from imagerec.models.family import Design, Task
@@ -32,20 +33,36 @@ class Plan:
     task: Task
     head: Head  # It has no classes in a run of `pretrain`.
     preprocessing: Preprocessing
+    has_validation: bool  # Are there validation images, whether held out or the data's own?
     safe_lr: float  # The default learning rate, which the guard falls back to.
     initial: Checkpoint | None = None  # The model of `--init`.
+    warning: str | None = None  # Says why this is not the model that `auto` wanted.
 
     @property
     def augmentation(self) -> Augmentation:
-        settings = self.settings
-        return Augmentation(
-            settings.flip, settings.shift, settings.zoom, settings.cutout, settings.brightness
-        )
+        return Augmentation(**self.settings.as_dict(one.name for one in fields(Augmentation)))
 
     @property
     def is_probe(self) -> bool:
-        """Is this a small network on the features of a frozen backbone?"""
-        return self.settings.model in PRETRAINED and not self.settings.fine_tune
+        return _is_probe(self.settings)
+
+    @property
+    def scores_out_of_fold(self) -> bool:
+        """A probe is so quick to cross-validate that, by default, it holds nothing out."""
+        asked_for_none = "val_fraction" in self.settings.given
+        return self.is_probe and not (self.has_validation or asked_for_none)
+
+    @property
+    def global_features(self) -> slice:
+        return family_of(self.settings.kind).global_features
+
+    @property
+    def seen_before(self) -> SeenImages:
+        """What the model of `--init` has seen, and so cannot be validated on."""
+        return SeenImages.by(self.initial) if self.initial else SeenImages.none()
+
+    def classifier(self, network: Network) -> Classifier:
+        return Classifier(network, self.head, self.settings.flip, self.settings.rotate)
 
     def design(self) -> Design:
         """Return fresh layers, and the way to their starting weights."""
@@ -69,7 +86,7 @@ def make_plan(
     """
     settings.refuse_other_models_settings(settings.kind)
     family = family_of(settings.kind)
-    rules = survey if isinstance(survey, Preprocessing) else survey.preprocessing(settings, family)
+    rules = survey if isinstance(survey, Preprocessing) else survey.preprocessing(settings)
     if family.channels and settings.color == "grey":
         raise SettingsError("Pretrained networks take --color rgb. Grey images work with it.")
     settings = replace(
@@ -87,6 +104,7 @@ def make_plan(
         task,
         SingleLabel(inventory.classes),
         rules,
+        has_validation=bool(inventory.validation or settings.val_fraction),
         safe_lr=_with_defaults(settings.without("lr"), task, initial).lr,
         initial=initial,
     )
@@ -98,8 +116,16 @@ def _val_fraction(settings: Settings, inventory: Inventory) -> float:
     if inventory.validation:
         settings.refuse_unused(["val_fraction"], "the data has its own validation images")
         return 0.0
-    usual = default_fraction(len(inventory.train.paths))
-    return settings.val_fraction if settings.is_fixed("val_fraction") else usual
+    if settings.is_fixed("val_fraction"):
+        return settings.val_fraction
+    if _is_probe(settings) and not settings.patience:
+        return 0.0
+    return default_fraction(len(inventory.train.paths))
+
+
+def _is_probe(settings: Settings) -> bool:
+    """Is this a small network on the features of a frozen backbone?"""
+    return settings.kind in PRETRAINED and not settings.fine_tune
 
 
 def _with_defaults(settings: Settings, task: Task, initial: Checkpoint | None) -> Settings:

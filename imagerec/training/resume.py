@@ -66,17 +66,17 @@ class ResumableRun:
     def split(self, plan: Plan, examples: Examples) -> Examples:
         """Split the examples or, on resuming, check that they are the same and split as before."""
         if not (earlier := self.unfinished):
-            return split_examples(plan, examples, self.job.monitor)
+            return split_examples(plan, examples, self.job)
         if changed := sorted(set(plan.head.classes) ^ set(earlier.classes)):
             raise self._refusal(f"the classes {some_of(changed)} came or went", "Restore the data")
         if _weights_of(plan.initial) != earlier.init:
             raise self._refusal("it started from other weights", "Give the same --init")
         hashes, _, splits = earlier.images
         if examples.validation:
-            examples = split_examples(plan, examples, self.job.monitor)
+            examples = split_examples(plan, examples, self.job)
         else:
             is_held = np.isin(examples.train.hashes, hashes[splits == len(examples.learned_from)])
-            examples = split_examples(plan, examples, self.job.monitor, is_held)
+            examples = split_examples(plan, examples, self.job, is_held)
         if not np.array_equal(_identity(examples), earlier.images):
             raise self._refusal(f"the data changed ({_changes(examples, hashes)})", "Restore it")
         return examples
@@ -113,7 +113,9 @@ class ResumableRun:
         if trainer.idle_ranks:
             note(trainer.idle_ranks)
         if self.unfinished:
-            trainer.restore(self.unfinished.attempt, self.unfinished.arrays)
+            # An older release may have built this model another way, and then it starts over.
+            if self.unfinished.arrays["values"].shape == trainer.network.values.shape:
+                trainer.restore(self.unfinished.attempt, self.unfinished.arrays)
             note(f"Resuming at {trainer.attempt.fraction:.0%} of the run.")
         elif budget and self.job.seconds > 0.9 * budget:
             raise ImagerecError(
@@ -129,7 +131,7 @@ class ResumableRun:
 
     def _save(self, plan: Plan, examples: Examples, trainer: Trainer) -> None:
         state = Unfinished(
-            trainer.settings,
+            plan.settings,
             self.conditions,
             self.job.seconds,
             plan.head.classes,

@@ -1,40 +1,105 @@
 """Calibrates and scores a fitted model, and records with it what it was trained on."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from imagerec.checkpoint.format import Checkpoint
-from imagerec.inference.seen import SeenImages
+from imagerec.data.dataset import Dataset
+from imagerec.data.hashes import distinct
+from imagerec.errors import ImagerecError
 from imagerec.models.heads.scores import Scores
 from imagerec.models.model import Model
+from imagerec.runtime.backend import Array
+from imagerec.runtime.job import JobContext
 from imagerec.training.fit import Fitted, Outcome
+from imagerec.training.folds import CrossValidation, cross_validate
 from imagerec.training.load import Examples
 from imagerec.training.loop import Record
 from imagerec.training.plan import Plan
 
+ENOUGH_TO_CALIBRATE = 50  # Validation images.
+SMALL_SET, SMALL_SET_FOLDS = 250, 3  # So few images are quick to train on a few times more.
+MOST_STORED_LOGITS = 1 << 20
 
-def score(plan: Plan, examples: Examples, fitted: Fitted) -> tuple[Checkpoint, Scores | None]:
-    """Return the finished model, and its scores on the validation images if there are any."""
-    classifier, logits, scores = fitted.classifier, fitted.validation_logits, None
-    if logits is not None:
-        classifier.head = plan.head.calibrated(logits, examples.validation.targets)
-        scores = classifier.head.scores(logits, examples.validation.targets)
+
+class HeldOut(NamedTuple):
+    """Images, and their logits from a model that was not trained on them."""
+
+    images: Dataset
+    logits: Array
+
+
+class Scored(NamedTuple):
+    checkpoint: Checkpoint
+    scores: Scores | None
+    images: Dataset  # Those behind the scores.
+
+
+def score(
+    plan: Plan,
+    examples: Examples,
+    fitted: Fitted,
+    job: JobContext,
+    folded: CrossValidation | None = None,
+) -> Scored:
+    """Finish the model. It is scored on the validation images or, without any, out of fold."""
+    classifier, validation, out_of_fold = fitted.classifier, None, None
+    if fitted.validation_logits is not None:
+        validation = HeldOut(examples.validation, fitted.validation_logits)
+    if fitted.out_of_fold_logits is not None:
+        out_of_fold = HeldOut(examples.train, fitted.out_of_fold_logits)
+
+    evidence = [one for one in (validation, out_of_fold) if one]
+    if not out_of_fold and len(examples.validation) < ENOUGH_TO_CALIBRATE:
+        folded = folded or _folds_of_small_set(plan, examples, fitted.outcome, job)
+        evidence += [HeldOut(folded.images, folded.logits)] if folded else []
+    if evidence:
+        targets = np.concatenate([one.images.targets for one in evidence])
+        logits = np.concatenate([one.logits for one in evidence])
+        classifier.head = job.once(lambda: plan.head.calibrated(logits, targets))
+
+    judged = out_of_fold if plan.scores_out_of_fold else validation
+    scores = classifier.head.scores(judged.logits, judged.images.targets) if judged else None
     record = scores.record() if scores else {}
-    return make_checkpoint(plan, examples, classifier, fitted.outcome, record), scores
+    checkpoint = make_checkpoint(plan, examples, classifier, fitted.outcome, record, job)
+    if judged and plan.scores_out_of_fold:
+        # With these, `evaluate` and `--baseline` can still score the training folder honestly.
+        hashes, places = np.unique(judged.images.hashes, return_index=True)
+        kept = slice(MOST_STORED_LOGITS // plan.task.classes)
+        checkpoint.out_of_fold_hashes = hashes[kept]
+        checkpoint.out_of_fold_logits = judged.logits[places[kept]].astype(np.float32)
+    return Scored(checkpoint, scores, judged.images if judged else examples.validation)
+
+
+def _folds_of_small_set(
+    plan: Plan, examples: Examples, outcome: Outcome, job: JobContext
+) -> CrossValidation | None:
+    """Cross-validate for the sake of calibration alone, where that is quick and honest."""
+    settings = replace(outcome.settings, patience=None)
+    is_costly = settings.time or settings.fine_tune or examples.unlabelled
+    if len(examples.train) <= SMALL_SET and not (is_costly or plan.initial):
+        with suppress(ImagerecError):  # The finished model must not be lost over this.
+            return cross_validate(replace(plan, settings=settings), examples, SMALL_SET_FOLDS, job)
+    return None
 
 
 def make_checkpoint(
-    plan: Plan, examples: Examples, model: Model, outcome: Outcome, scores: Record
+    plan: Plan, examples: Examples, model: Model, outcome: Outcome, scores: Record, job: JobContext
 ) -> Checkpoint:
     settings, held_out = outcome.settings, len(examples.validation)
     settings = replace(
         settings,
+        group=examples.group,
         weights=settings.weights and Path(settings.weights).name,  # A checkpoint holds no paths.
         val_fraction=settings.val_fraction and held_out / (held_out + len(examples.train)),
     )
-    seen = SeenImages.of(*examples.learned_from)
-    if plan.initial:
-        seen |= SeenImages.by(plan.initial)
+    seen = plan.seen_before
+    for images in examples.learned_from:
+        seen = seen.plus(images, job.pool)
     return Checkpoint(
         model,
         plan.preprocessing,
@@ -42,6 +107,7 @@ def make_checkpoint(
         outcome.history,
         scores,
         train_hashes=seen.hashes,
-        val_hashes=SeenImages.of(examples.validation).hashes,
+        val_hashes=distinct(examples.validation.hashes),
         train_groups=seen.groups,
+        sketches=seen.sketches,
     )

@@ -9,53 +9,53 @@ from imagerec.data.splits.assignment import hold_out
 from imagerec.errors import ImagerecError, SettingsError, counted, some_of
 from imagerec.inference.seen import SeenImages
 from imagerec.runtime.backend import Array
-from imagerec.runtime.monitor import Monitor
+from imagerec.runtime.job import JobContext
 from imagerec.training.load import Examples, classes_without
 from imagerec.training.plan import Plan
 
 
 def split_examples(
-    plan: Plan, examples: Examples, monitor: Monitor, is_held: Array | None = None
+    plan: Plan, examples: Examples, job: JobContext, is_held: Array | None = None
 ) -> Examples:
     """`is_held` marks the training images to hold out, if that has been settled before."""
     train, validation, unlabelled = examples.train, examples.validation, examples.unlabelled
     if pairs := train.label_conflicts():
         listed = some_of([f"{first} = {second}" for first, second in pairs])
-        monitor.note(f"Identical images have different labels: {listed}.")
+        job.monitor.note(f"Identical images have different labels: {listed}.")
     if validation:
-        validation = _without_seen(validation, train, plan, monitor)
+        validation = _without_seen(validation, train, plan, job)
     else:
-        is_held = _hold_out(train, plan, monitor) if is_held is None else is_held
+        is_held = _hold_out(train, plan, job) if is_held is None else is_held
         train, validation = train[~is_held], train[is_held]
     if plan.settings.patience and not validation:
         raise SettingsError("--patience needs validation images, and there are none.")
     if plan.task.unlabelled:
-        unlabelled = unlabelled[~SeenImages.of(validation).among(unlabelled)]
+        unlabelled = unlabelled[~SeenImages.none().plus(validation, job.pool).among(unlabelled)]
         if not unlabelled:
             raise ImagerecError("--unlabelled has no readable image outside the validation set.")
     return replace(examples, train=train, validation=validation, unlabelled=unlabelled)
 
 
-def _hold_out(images: Dataset, plan: Plan, monitor: Monitor) -> Array:
+def _hold_out(images: Dataset, plan: Plan, job: JobContext) -> Array:
     if not (fraction := plan.settings.val_fraction):
         return np.zeros(len(images), bool)
     keys = images.split_keys(plan.settings.seed)
-    is_held = hold_out(keys, images.targets, fraction, _seen_before(images, plan))
+    is_held = hold_out(keys, images.targets, fraction, plan.seen_before.among(images))
     if is_held.sum() < fraction * len(images) / 2:
-        monitor.note(
+        job.monitor.note(
             f"Only {counted(int(is_held.sum()), 'image')} can be held out, not {fraction:.0%}: the"
             " rest were seen before, belong to large groups, or are needed for training."
         )
     elif absent := classes_without(plan, images.targets[is_held]):
-        monitor.note(f"No unseen image can be spared to validate {some_of(absent)}.")
+        job.monitor.note(f"No unseen image can be spared to validate {some_of(absent)}.")
     return is_held
 
 
-def _without_seen(validation: Dataset, train: Dataset, plan: Plan, monitor: Monitor) -> Dataset:
-    is_seen = SeenImages.of(train).among(validation) | _seen_before(validation, plan)
+def _without_seen(validation: Dataset, train: Dataset, plan: Plan, job: JobContext) -> Dataset:
+    is_seen = plan.seen_before.plus(train, job.pool).among(validation)
     if is_seen.any():
-        monitor.note(
-            f"Not scoring {counted(int(is_seen.sum()), 'validation image')} identical to, or in"
+        job.monitor.note(
+            f"Not scoring {counted(int(is_seen.sum()), 'validation image')} like, or in"
             f" one group with, a training image: {some_of(list(validation.paths[is_seen]), 3)}."
         )
     if is_seen.all():
@@ -64,10 +64,3 @@ def _without_seen(validation: Dataset, train: Dataset, plan: Plan, monitor: Moni
             " Remove the validation folder to have images held out instead."
         )
     return validation[~is_seen]
-
-
-def _seen_before(images: Dataset, plan: Plan) -> Array:
-    """Mark the images that the model of `--init` has seen."""
-    if not plan.initial:
-        return np.zeros(len(images), bool)
-    return SeenImages.by(plan.initial).among(images)

@@ -21,11 +21,11 @@ def _quick_partition_function(monkeypatch):
     monkeypatch.setattr("imagerec.nn.generative.rbm.AIS_TEMPERATURES", 10)
 
 
-def assert_same_answers(checkpoint, name, tolerance):
+def assert_same_answers(checkpoint, name, tolerance, keys=None):
     found = answers(checkpoint, write_images("new", 1, first=50))
     assert found.keys() == EXPECTED[name].keys()
-    for key, expected in EXPECTED[name].items():
-        assert_allclose(found[key], expected, tolerance, tolerance, err_msg=key)
+    for key in keys or found:
+        assert_allclose(found[key], EXPECTED[name][key], tolerance, tolerance, err_msg=key)
 
 
 @pytest.mark.parametrize("name", FINISHED)
@@ -41,12 +41,14 @@ def test_the_record_is_whole_and_training_can_start_from_it(name):
     assert (checkpoint.history, checkpoint.scores) == (stored["history"], stored["scores"])
     assert imagerec.inspect(path).settings["lr"] == stored["settings"]["lr"]
     write_images("data")
+    evaluate = imagerec.evaluate if "classes" in stored else imagerec.evaluate_generator
+    assert evaluate("data", path).excluded == len(seen)
     assert imagerec.train("data", init=path, epochs=1).validation.images >= 11
     assert np.isin(seen, imagerec.load("model.npz").train_hashes).all()
-    assert imagerec.evaluate("data").excluded >= 48
 
 
 def test_an_unfinished_run_ends_as_it_would_have():
     write_images("data")
     shutil.copy(FOLDER / "unfinished.resume.npz", "model.resume.npz")
-    assert_same_answers(imagerec.train("data", resume=True).checkpoint, "unfinished", 2e-3)
+    finished = imagerec.train("data", resume=True).checkpoint
+    assert_same_answers(finished, "unfinished", 2e-3, ["features"])  # Calibration comes after.

@@ -82,12 +82,12 @@ def test_cross_validation_is_not_fooled_by_shots_of_one_specimen():
         look = random.integers(0, 250, (12, 12), np.uint8)
         for shot in range(4):
             save(f"data/{specimen % 2}/{specimen}/{shot}.png", look + np.uint8(shot))
-    leaky, grouped = (
+    leaky, found, grouped = (
         imagerec.train("data", folds=4, val_fraction=0, epochs=10, group=rule).cross_validation
-        for rule in (None, "subfolder")
+        for rule in ("none", None, "subfolder")
     )
     assert (grouped.scores.images, len(grouped.accuracies)) == (120, 4)
-    assert grouped.scores.accuracy < 0.75 < 0.9 < leaky.scores.accuracy
+    assert max(found.scores.accuracy, grouped.scores.accuracy) < 0.75 < 0.9 < leaky.scores.accuracy
 
 
 def test_evaluate_leaves_out_new_shots_of_trained_specimens():

@@ -74,7 +74,7 @@ def test_a_fresh_run_sets_unfinished_state_aside(project):
 def test_a_signal_saves_the_run(project, number):
     command = [*COMMAND, "train", "data", "--epochs", "99999"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        assert process.stderr.readline().startswith("Epoch")
+        next(line for line in process.stderr if line.startswith("Epoch"))
         process.send_signal(number)
         assert "--resume" in process.stderr.read()
     assert process.returncode == 130

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Container
 import numpy as np
 
 from imagerec.data.splits.clusters import CLEAR_GAP, LARGEST, clusters
-from imagerec.data.splits.duplicates import near_duplicates as near_duplicates
 from imagerec.data.splits.linkage import halvings
 from imagerec.data.splits.thumbnails import FREQUENCIES, content_order, rounded_rows
 from imagerec.runtime.backend import Array

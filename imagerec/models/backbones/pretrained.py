@@ -31,11 +31,6 @@ class Pretrained(Family):
 
     release: Release
 
-    @property
-    def global_features(self) -> slice:
-        """The entries of a frozen backbone's output that describe the image as a whole."""
-        return slice(None)
-
     @abstractmethod
     def backbone(
         self, inputs: Standardise, task: Task, settings: Settings, copies: list[Copy]

@@ -10,8 +10,7 @@ def scene(random):
     return np.asarray(coarse.resize((120, 100), Image.Resampling.BICUBIC))
 
 
-def test_resized_and_recompressed_copies_are_found(monkeypatch):
-    monkeypatch.setattr("imagerec.data.splits.duplicates.LEAF", 16)
+def test_resized_and_recompressed_copies_are_found():
     random = np.random.default_rng(0)
     for n in range(150):
         save(f"data/{n % 2}/{n}.png", pixels := scene(random))
