@@ -46,7 +46,7 @@ def write_evaluation_page(
     from imagerec.report import figures
 
     context = {"result": result, "model": model, "figures": figures, "mark": EVALUATION_PAGE.mark}
-    _write(
+    write_page(
         path, "evaluation", result.root, model.preprocessing if images else None, monitor, context
     )
 
@@ -54,10 +54,10 @@ def write_evaluation_page(
 def write_audit_page(
     path: PathLike, audit: Audit, data: PathLike, rules: Preprocessing | None, monitor: Monitor
 ) -> None:
-    _write(path, "audit", data, rules, monitor, {"audit": audit, "mark": AUDIT_PAGE.mark})
+    write_page(path, "audit", data, rules, monitor, {"audit": audit, "mark": AUDIT_PAGE.mark})
 
 
-def _write(
+def write_page(
     path: PathLike,
     template: str,
     root: PathLike,
