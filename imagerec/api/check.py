@@ -66,7 +66,7 @@ def check(
         if not examples.train:
             raise ImagerecError(f"No image in {data} could be read.")
         found = (examples := group_examples(plan, inventory, examples, job)).train
-        suspects, accuracy = audit.suspects(plan, examples, job)
+        suspects, judged = audit.suspects(plan, examples, job)
 
     classes, short = plan.head.classes, partial(relative_to, os.fspath(data))
     names = [classes[target] for target in found.targets.tolist()]
@@ -89,7 +89,8 @@ def check(
             for members in audit.copy_sets(found)
         ],
         suspects=[suspect._replace(path=short(suspect.path)) for suspect in suspects],
-        cv_accuracy=accuracy,
+        cv_accuracy=judged.accuracy if judged else None,
+        cv_balanced_accuracy=judged.balanced_accuracy if judged else None,
     )
     if report:
         write_audit_page(report, result, data, plan.preprocessing if images else None, monitor)

@@ -1,30 +1,36 @@
 """`evaluate`: an honest score on labelled images."""
 
 import os
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from imagerec.api import DEFAULT_CHECKPOINT, DEFAULT_GENERATOR
 from imagerec.checkpoint.format import Checkpoint, load
-from imagerec.data.sources.listing import SPLIT_NAMES, Listing, Source
+from imagerec.data.sources.listing import SPLIT_NAMES, SPLITS, Listing, Source
 from imagerec.data.sources.opening import Unlabelled, open_source
-from imagerec.errors import ImagerecError, SettingsError, suggestion
+from imagerec.errors import ImagerecError, SettingsError, counted, some_of, suggestion
+from imagerec.inference.by_class import Thresholds, read_thresholds
 from imagerec.inference.gates import Gates, Recalls
 from imagerec.inference.predictor import Predictor
 from imagerec.inference.unseen import evaluate_listing, split_of
+from imagerec.models.heads.head import Head
 from imagerec.models.heads.scores import Scores
 from imagerec.outputs.cache_folder import open_cache
 from imagerec.outputs.ownership import output_path
 from imagerec.outputs.pages import page_path, write_evaluation_page
 from imagerec.outputs.purposes import EVALUATION_PAGE, MISTAKES
-from imagerec.report.evaluation import Evaluation
+from imagerec.report.evaluation import Evaluation, drop_remarks
+from imagerec.report.gates import absent_classes
 from imagerec.runtime.backend import Array
 from imagerec.runtime.files import PathLike, write_text
 from imagerec.runtime.monitor import Monitor
 from imagerec.runtime.threads import ThreadPool
 from imagerec.settings.declarations import LAYOUT_SETTINGS
 from imagerec.settings.values import Settings
+
+SPLIT_ORDER = SPLITS[::-1]  # Of preference.
 
 
 def evaluate(
@@ -34,6 +40,7 @@ def evaluate(
     labels: PathLike | None = None,
     split: str | None = None,
     include_seen: bool = False,
+    threshold: Thresholds | None = None,
     min_accuracy: float | None = None,
     min_class_recall: Recalls | None = None,
     baseline: PathLike | Checkpoint | None = None,
@@ -59,11 +66,13 @@ def evaluate(
     monitor, model = monitor or Monitor(), load(checkpoint)
     gates, classes = Gates(min_accuracy, min_class_recall, baseline), model.classifier.classes
     gates.check_classes(classes)
+    thresholds = read_thresholds(threshold, classes)
+    head = model.classifier.head.with_thresholds(thresholds)
     report = page_path(report, EVALUATION_PAGE, images, overwrite, data, classes)
     if mistakes:
         output_path(mistakes, MISTAKES, "--mistakes", overwrite, [data, labels], classes)
     source = open_source(data, labels, monitor.note, classes, given.layout(model.settings))
-    listing, head = _choose_split(source, split), model.classifier.head
+    listing, unknown = _known_part(head, _choose_split(source, split))
     targets = head.targets(listing)
 
     def score(records: Array, places: Array) -> Scores:
@@ -74,20 +83,55 @@ def evaluate(
         predictor = Predictor(model, threads, monitor, store, out_of_fold)
         found = evaluate_listing(score, predictor, listing, include_seen, given.group, bool(gates))
     scores = Scores.joined(found.results)
+    doubts = _doubts(source, listing, bool(split), unknown)
+    verdict = gates.judge(scores, found.paths, found.groups, threads, monitor, doubts, thresholds)
+    remarks = [doubt for doubt in doubts + absent_classes(scores) if doubt not in verdict.missed]
     result = Evaluation(
-        **vars(scores),
+        scores,
         split=found.split,
         root=os.fspath(data),
         paths=found.paths,
         excluded=found.excluded,
+        unknown_classes=dict(unknown),
         unreadable=found.unreadable,
-        missed_gates=gates.missed(scores, found.paths, found.groups, threads, monitor),
+        remarks=remarks + ([] if thresholds else _drop_remarks(scores, model)),
+        verdict=verdict,
     )
     if mistakes:
         write_text(mistakes, result.mistakes_csv())
     if report:
         write_evaluation_page(report, result, model, images, monitor)
     return result
+
+
+def _known_part(head: Head, listing: Listing) -> tuple[Listing, Counter[str]]:
+    """Set apart the classes that the data has gained, unless it has no others."""
+    known, unknown = head.known_part(listing)
+    if unknown and not head.class_counts(head.targets(known)).any():
+        head.targets(listing)  # This raises the error that names both sets of classes.
+    return known, unknown
+
+
+def _doubts(source: Source, listing: Listing, is_asked: bool, unknown: Counter[str]) -> list[str]:
+    """Say how the scored images differ from those that the user is likely to have meant."""
+    preferred = () if is_asked else SPLIT_ORDER[: SPLIT_ORDER.index(listing.split)]
+    doubts = [
+        f"The {split} split has no labelled images, so the {listing.split} split was scored in its"
+        f" place. If that is meant, pass --split {listing.split}."
+        for split in preferred
+        if split in source.splits
+    ]
+    if unknown:
+        counts = [f"{name} ({counted(count, 'image')})" for name, count in unknown.most_common()]
+        doubts.append(f"The score leaves out classes that the model lacks: {some_of(counts)}.")
+    return doubts
+
+
+def _drop_remarks(scores: Scores, model: Checkpoint) -> list[str]:
+    if "val_accuracy" not in model.scores:
+        return []
+    images = len(model.val_hashes) or len(model.train_hashes)  # The latter are scored out of fold.
+    return drop_remarks(scores, model.scores["val_accuracy"], images)
 
 
 class GeneratorScores(NamedTuple):
@@ -136,7 +180,7 @@ def evaluate_generator(
 def _choose_split(source: Source, wanted: str | None) -> Listing:
     if wanted is not None and wanted.lower() not in SPLIT_NAMES:
         raise SettingsError(f"There is no split '{wanted}'. {suggestion(wanted, SPLIT_NAMES)}")
-    for split in [SPLIT_NAMES[wanted.lower()]] if wanted else ["test", "validation", "train"]:
+    for split in [SPLIT_NAMES[wanted.lower()]] if wanted else SPLIT_ORDER:
         if split in source.splits and (listing := source.listing(split)).paths:
             return listing
     raise ImagerecError(f"{source.root} has no {wanted or 'labelled'} images.")

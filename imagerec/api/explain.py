@@ -39,7 +39,7 @@ def explain(
     overwrite: bool = False,
     threads: int | None = None,
 ) -> Explanation:
-    """Explain the predicted class, or `label`, and draw the heat map to `out` if that is given."""
+    """Explain `label`, or else the best class or tag. Draw the heat map if `out` is given."""
     model = load(checkpoint)
     classifier, rules = model.classifier, model.preprocessing
     if len(given := as_images(image, rules)) != 1:
@@ -58,7 +58,8 @@ def explain(
     pixels = rules(picture)
     with ThreadPool(threads) as pool:
         (probabilities,) = classifier.head.probabilities(logits := classifier.logits(pixels[None]))
-        number = int(logits.argmax()) if label is None else classifier.classes.index(label)
+        (answer,) = classifier.head.answers(logits, 1, 0.0)
+        number = classifier.classes.index(label or answer.top[0].label)
         heat = evidence(classifier, pixels, number, pool)
     result = Explanation(classifier.classes[number], float(probabilities[number]), heat)
     if out:

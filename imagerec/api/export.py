@@ -23,6 +23,7 @@ def export(
     output_path(out, EXPORT, "FILE.onnx", overwrite, [checkpoint], model.classifier.classes)
     metadata = {
         "classes": json.dumps(model.classifier.classes),
+        "thresholds": json.dumps(model.classifier.head.thresholds),
         "preprocessing": json.dumps(asdict(model.preprocessing) | {"resample": "bicubic"}),
     }
     with replacing(out) as file:

@@ -57,6 +57,8 @@ class Summary(NamedTuple):
     temperature: float
     settings: dict[str, Any]
     scores: dict[str, float]
+    head: str  # "single_label" or "multi_label"
+    thresholds: dict[str, float]
 
 
 def inspect(checkpoint: PathLike | Checkpoint = DEFAULT_CHECKPOINT) -> Summary:
@@ -88,9 +90,11 @@ def inspect(checkpoint: PathLike | Checkpoint = DEFAULT_CHECKPOINT) -> Summary:
         multiply_adds=sum(layer.multiply_adds for layer in layers) * classifier.view_count,
         training_images=len(model.train_hashes),
         validation_images=len(model.val_hashes),
-        temperature=getattr(classifier.head, "temperature", 1.0),
+        temperature=classifier.head.temperature,
         settings={name: value for name, value in model.settings.items() if name in used},
         scores=model.scores,
+        head=classifier.head.kind,
+        thresholds=classifier.head.thresholds,
     )
 
 

@@ -128,7 +128,9 @@ def train(
         judged, images = (folded.scores, folded.images) if folded else (scores, scored_images)
         missed = job.once(
             lambda: (
-                gates.missed(judged, images.paths.tolist(), images.groups, threads, job.monitor)
+                gates.judge(
+                    judged, images.paths.tolist(), images.groups, threads, job.monitor
+                ).missed
                 if judged
                 else []
             )

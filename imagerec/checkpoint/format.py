@@ -11,6 +11,7 @@ from imagerec.checkpoint.migrations import Metadata
 from imagerec.data.images.preprocessing import Preprocessing
 from imagerec.errors import ImagerecError
 from imagerec.models.classifier import Classifier
+from imagerec.models.heads.multi_label import MultiLabel
 from imagerec.models.heads.single_label import SingleLabel
 from imagerec.models.model import Model
 from imagerec.nn.description import describe, parse
@@ -23,7 +24,7 @@ from imagerec.runtime.limits import MAX_ACTIVATIONS
 if TYPE_CHECKING:
     from imagerec.models.generator import Generator
 
-_HEADS = {head.kind: head for head in (SingleLabel,)}
+_HEADS = {head.kind: head for head in (SingleLabel, MultiLabel)}
 _WEIGHTS, _SKETCHES = "network.", "sketches."
 _HASHES = ("train_hashes", "val_hashes", "train_groups", "out_of_fold_hashes")
 

@@ -11,6 +11,7 @@ from imagerec.cli.console import Console, emit
 from imagerec.cli.settings import setting_flags
 from imagerec.errors import counted, some_of
 from imagerec.report.text import printable, table
+from imagerec.settings.declarations import LAYOUT_SETTINGS
 
 if TYPE_CHECKING:
     from imagerec.report.audit import Audit, Copies
@@ -22,7 +23,12 @@ LISTED = 10
 @click.argument("data")
 @options.labels
 @options.config
-@setting_flags("model", "weights", "size", "group", "seed")
+@setting_flags("model", "weights", "size", "group", "seed", *LAYOUT_SETTINGS)
+@click.option(
+    "--checkpoint",
+    metavar="FILE",
+    help="Read the data as for this model.  [default: model.npz, if it exists]",
+)
 @options.report
 @options.threads
 @options.caching
@@ -66,10 +72,13 @@ def _as_text(audit: "Audit") -> str:
         ],
     }
     width, height = audit.usual_size
-    lines = [f"{counted(audit.images, 'readable image')}, usually {width}×{height} pixels.", ""]
-    lines += [table(audit.count_table), ""]
+    if not audit.has_good_judge:
+        del findings["Likely wrong labels"]
+    lines = [audit.suspects_basis, ""]
+    lines += [f"{counted(audit.images, 'readable image')}, usually {width}×{height} pixels.", ""]
+    lines += [table(audit.count_table.rows), ""]
     for title, found in findings.items():
         lines.append(f"{title}: {len(found):,}" if found else f"{title}: none")
         lines += [f"  {printable(line)}" for line in found[:LISTED]]
         lines += [f"  and {len(found) - LISTED:,} more; --json lists all"] if found[LISTED:] else []
-    return "\n".join([*lines, "", audit.suspects_basis])
+    return "\n".join(lines)

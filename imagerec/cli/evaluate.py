@@ -8,13 +8,13 @@ import click
 import imagerec
 from imagerec.cli import options
 from imagerec.cli.console import FAILED, GATE_MISSED, Console, emit, say
+from imagerec.cli.settings import setting_flags
 from imagerec.errors import SettingsError, counted
-from imagerec.report.text import printable, span, table
+from imagerec.report.text import printable, table
+from imagerec.settings.declarations import LAYOUT_SETTINGS
 
 if TYPE_CHECKING:
     from imagerec.report.evaluation import Evaluation
-
-WIDEST_MATRIX = 30  # Classes. With more, the commonest confusions are listed instead.
 
 
 @click.command("evaluate")
@@ -25,11 +25,14 @@ WIDEST_MATRIX = 30  # Classes. With more, the commonest confusions are listed in
     "--split", metavar="train|val|test", help="The split.  [default: test, else val, else train]"
 )
 @click.option("--include-seen", is_flag=True, help="Also score images the model was trained on.")
+@setting_flags("group", *LAYOUT_SETTINGS)
+@options.threshold
 @options.gates
 @options.report
 @click.option("--mistakes", metavar="FILE.csv", help="List every misclassified file.")
 @click.option("--markdown", is_flag=True, help="Print a summary in Markdown.")
 @options.threads
+@options.caching
 @options.as_json
 @click.pass_context
 def command(context: click.Context, /, as_json: bool, markdown: bool, **arguments: Any) -> None:
@@ -50,9 +53,11 @@ def command(context: click.Context, /, as_json: bool, markdown: bool, **argument
         result = imagerec.evaluate(monitor=console, **arguments)
     if as_json:
         say(result.scope)
-        emit(json.dumps(_as_object(result)))
+        emit(json.dumps(result.as_json()))
     else:
         emit(result.markdown() if markdown else _as_text(result))
+    for sentence in result.remarks:
+        say(f"Note: {sentence}")
     for sentence in result.missed_gates:
         say(f"Gate missed: {sentence}")
     if result.unreadable:
@@ -82,43 +87,21 @@ def _evaluate_generator(context: click.Context, as_json: bool, arguments: dict[s
     return FAILED if result.unreadable else 0
 
 
-def _as_object(result: "Evaluation") -> dict[str, object]:
-    return {
-        "accuracy": result.accuracy,
-        "accuracy_interval": result.accuracy_interval,
-        "balanced_accuracy": result.balanced_accuracy,
-        "baseline": result.baseline,
-        "loss": result.loss,
-        "calibration_error": result.calibration_error,
-        "images": result.images,
-        "classes": {name: scores._asdict() for name, scores in result.classes.items()},
-        "confusion": result.confusion.tolist(),
-        "unreadable": len(result.unreadable),
-        "split": result.split,
-        "excluded": result.excluded,
-    }
-
-
 def _as_text(result: "Evaluation") -> str:
-    headline = [
-        ("Accuracy", f"{result.accuracy:.2%}", f"95% interval {span(result.accuracy_interval)}"),
-        ("Balanced accuracy", f"{result.balanced_accuracy:.2%}", ""),
-        ("Largest class", f"{result.baseline:.2%}", "the score of always guessing it"),
-        ("Loss", f"{result.loss:.4f}", ""),
+    from imagerec.report import tables
+
+    scores = result.scores
+    figures = [
+        *tables.headline(scores),
+        ("Loss", f"{scores.loss:.4f}", ""),
+        ("Calibration error", f"{scores.calibration_error:.1%}", "probability against share right"),
     ]
-    classes = [("Class", "Images", "Precision", "Recall", "F1", "95% interval of recall")]
-    for name, one in result.classes.items():
-        precision, recall, f1 = (f"{score:.3f}" for score in one[:3])
-        classes.append((name, f"{one.support:,}", precision, recall, f1, span(one.recall_interval)))
-    parts = [printable(result.scope), table(headline, left=3), table(classes), _confusion(result)]
-    return "\n\n".join(parts)
-
-
-def _confusion(result: "Evaluation") -> str:
-    names = result.class_names
-    if len(names) > WIDEST_MATRIX:
-        pairs = [("True", "Predicted", "Images"), *result.confused_pairs(20)]
-        return "Commonest confusions (--json has the whole matrix)\n" + table(pairs, left=2)
-    rows = [[n + 1, names[n], *counts] for n, counts in enumerate(result.confusion.tolist())]
-    header = ["", "", *range(1, len(names) + 1)]
-    return "Confusion (rows: true, columns: predicted)\n" + table([header, *rows], left=2)
+    makers = (
+        tables.class_table,
+        tables.confusion_table,
+        tables.coverage_table,
+        tables.trade_off_table,
+    )
+    made = filter(None, (make(scores) for make in makers))
+    parts = [f"{printable(title)}\n{table(rows, left)}" for title, rows, left in made]
+    return "\n\n".join([printable(result.scope), table(figures, left=3), *parts])

@@ -63,6 +63,7 @@ def _as_text(summary: "Summary") -> str:
             "Images",
             f"{summary.training_images:,} training, {summary.validation_images:,} validation",
         ),
+        *([("Head", summary.head.replace("_", "-"))] if summary.classes else []),
         ("Temperature", f"{summary.temperature:.3g}"),
         *((name, f"{score:.4f}") for name, score in summary.scores.items()),
     ]
@@ -77,5 +78,7 @@ def _as_text(summary: "Summary") -> str:
     ]
     classes = printable(f"{len(summary.classes):,} classes: {', '.join(summary.classes)}")
     parts = [textwrap.fill(classes, 100)] if summary.classes else []
+    if thresholds := summary.thresholds:
+        parts.append(table([("Class", "Threshold"), *thresholds.items()], 2))
     parts += [table(facts, 2), table(layers, 2), table(settings, 2)]
     return "\n\n".join(parts)

@@ -21,7 +21,6 @@ COMMANDS = (
     "evaluate",
     "predict",
     "check",
-    "cluster",
     "explain",
     "inspect",
     "export",

@@ -46,10 +46,17 @@ def _switch_off(name: str, help: str) -> Callable[[Function], Function]:
     )
 
 
-def _read_recalls(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> object:
+def _read_by_class(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> object:
     return {name or None: least for name, _, least in (one.rpartition("=") for one in values)}
 
 
+threshold = click.option(
+    "--threshold",
+    multiple=True,
+    callback=_read_by_class,
+    metavar="CLASS=X",
+    help="Give CLASS when its probability is at least X, and only then; may be repeated.",
+)
 gates = _together(
     click.option(
         "--min-accuracy",
@@ -60,7 +67,7 @@ gates = _together(
     click.option(
         "--min-class-recall",
         multiple=True,
-        callback=_read_recalls,
+        callback=_read_by_class,
         metavar="[CLASS=]X",
         help="Exit 3 if any class, or the named one, has a lower recall; may be repeated.",
     ),

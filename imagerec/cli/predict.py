@@ -16,17 +16,19 @@ from imagerec.report.text import csv_cell, csv_line, printable
 
 if TYPE_CHECKING:
     from imagerec.api.predict import Prediction
+    from imagerec.models.heads.head import Head
 
 
 @click.command("predict")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @options.checkpoint
 @click.option(
-    "--top-k", type=click.IntRange(1), default=1, metavar="K", help="Show the K likeliest classes."
+    "--top-k", type=click.IntRange(1), default=1, metavar="K", help="Show the K best classes."
 )
 @click.option(
     "--min-confidence", type=float, metavar="P", help="Give no label below probability P."
 )
+@options.threshold
 @click.option(
     "--sort-into",
     metavar="DIR",
@@ -64,7 +66,7 @@ def command(
         sorter = arguments["sort_into"] = Sorter(arguments["sort_into"], classes, arguments["link"])
         sorter.refuse_within(paths)
     if as_csv:
-        emit(_csv_header(min(arguments["top_k"], len(classes))), flush=False)
+        emit(_csv_header(model.classifier.head, arguments["top_k"]), flush=False)
     as_line = _as_json if as_json else _as_csv if as_csv else _as_text
     failed = False
 
@@ -105,10 +107,9 @@ def _arriving_lines() -> Iterator[list[str]]:
 
 def _cells(prediction: "Prediction", as_cell: Callable[[str], str]) -> list[str]:
     cells = [as_cell(prediction.path)]
-    for label, probability in prediction.top:
+    answer = prediction.label or "", prediction.probability
+    for label, probability in (answer, *prediction.top[1:]):
         cells += [as_cell(label), f"{probability:.4f}"]
-    if prediction.label is None:
-        cells[1] = ""
     return cells
 
 
@@ -117,15 +118,26 @@ def _as_text(prediction: "Prediction") -> str:
 
 
 def _as_json(prediction: "Prediction") -> str:
-    path, label, probability, top, error = prediction
-    answer = {"label": label, "probability": probability, "top": [one._asdict() for one in top]}
-    return json.dumps({"path": path} | ({"error": error} if error else answer))
+    if prediction.error:
+        return json.dumps({"path": prediction.path, "error": prediction.error})
+    fields: dict[str, object] = {
+        "path": prediction.path,
+        "label": prediction.label,
+        "probability": prediction.probability,
+        "top": [guess._asdict() for guess in prediction.top],
+    }
+    if prediction.probabilities:
+        fields |= {"labels": prediction.labels, "probabilities": prediction.probabilities}
+    return json.dumps(fields)
 
 
 def _as_csv(prediction: "Prediction") -> str:
-    return csv_line(_cells(prediction, csv_cell))
+    listed = (f"{probability:.4f}" for probability in (prediction.probabilities or {}).values())
+    return csv_line([*_cells(prediction, csv_cell), *listed])
 
 
-def _csv_header(guesses: int) -> str:
-    runners_up = (f"{name}_{n}" for n in range(2, guesses + 1) for name in ("label", "probability"))
-    return csv_line(["path", "label", "probability", *runners_up])
+def _csv_header(head: "Head", top_k: int) -> str:
+    places = range(2, min(top_k, len(head.classes)) + 1)
+    runners_up = (f"{name}_{n}" for n in places for name in ("label", "probability"))
+    listed = (csv_cell(f"p_{name}") for name in head.listed_classes)
+    return csv_line(["path", "label", "probability", *runners_up, *listed])

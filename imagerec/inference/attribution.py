@@ -26,8 +26,7 @@ def evidence(classifier: Classifier, image: Array, label: int, pool: ThreadPool)
         logits = classifier.logits(
             blank + (down @ shown[run] @ across.T)[..., None] * (image - blank)
         )
-        lead: Array = logits[:, label] - logits.mean(axis=1)
-        return lead
+        return classifier.head.evidence(logits, label)
 
     with_cells, without = classifier.map_batches(leads, len(shown), pool).reshape(2, trials)
     effects = xp.tensordot(with_cells - without, signs, 1) / trials  # Least squares.

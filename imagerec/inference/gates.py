@@ -1,18 +1,18 @@
 """The gates that a user asked for, which `train` and `evaluate` apply alike."""
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
-
-import numpy as np
+from itertools import chain, compress
 
 from imagerec.checkpoint.format import Checkpoint, load
 from imagerec.data.sources.walk import class_name
-from imagerec.errors import ImagerecError, SettingsError, counted, suggestion
+from imagerec.errors import ImagerecError
+from imagerec.inference.by_class import Thresholds, check_names
 from imagerec.inference.predictor import Predictor
 from imagerec.inference.unseen import map_unseen
 from imagerec.models.classifier import Classifier
-from imagerec.models.heads.scores import Scores
+from imagerec.models.heads.scores import Labels, Scores
 from imagerec.report import gates
+from imagerec.report.gates import Comparison, Verdict
 from imagerec.runtime.backend import Array
 from imagerec.runtime.files import PathLike
 from imagerec.runtime.monitor import Monitor
@@ -52,48 +52,58 @@ class Gates:
         return list(compress(("min_accuracy", "min_class_recall", "baseline"), are_set))
 
     def check_classes(self, classes: Sequence[str]) -> None:
-        for name in self.recalls:
-            if name is not None and name not in classes:
-                choices = suggestion(name, classes)
-                raise SettingsError(f"--min-class-recall names no class: '{name}'. {choices}")
+        check_names("min_class_recall", filter(None, self.recalls), classes)
 
-    def missed(
+    def judge(
         self,
         scores: Scores,
         paths: Sequence[str],
         groups: Array,
         threads: int | None,
         monitor: Monitor,
-    ) -> list[str]:
-        """Return a sentence for each miss. `paths` and `groups` are the scored images'."""
-        missed = [] if self.accuracy is None else gates.accuracy_gate(scores, self.accuracy)
-        least = {
-            name: self.recalls.get(name, self.recalls.get(None)) for name in scores.class_names
-        }
-        missed += gates.recall_gate(scores, {k: v for k, v in least.items() if v is not None})
-        if self.baseline:
-            missed += _against(
-                Predictor(self.baseline, threads, monitor, out_of_fold=True), scores, paths, groups
+        doubts: Sequence[str] = (),
+        thresholds: Thresholds | None = None,
+    ) -> Verdict:
+        """`paths` and `groups` are the scored images'. The baseline gets the same `thresholds`.
+
+        `doubts` are reasons why the images are not those that were meant. They fail every gate.
+        """
+        doubts, comparison = list(doubts) if self else [], None
+        misses: dict[str, list[str]] = {}  # By the sentence that says that the gate is met.
+        if self.accuracy is not None or self.baseline:
+            doubts += gates.absent_classes(scores)
+        if self.accuracy is not None:
+            met = f"Accuracy {scores.accuracy:.4f} is at least {self.accuracy:g}."
+            misses[met] = gates.accuracy_gate(scores, self.accuracy)
+        if self.recalls:
+            named = [name for name in scores.class_names if {name, None} & self.recalls.keys()]
+            leasts = {name: self.recalls[name if name in self.recalls else None] for name in named}
+            lowest = min(named, key=lambda name: scores.classes[name].recall - leasts[name])
+            met = (
+                f"Each recall is high enough. The closest is that of '{lowest}',"
+                f" {scores.classes[lowest].recall:.4f} against {leasts[lowest]:g}."
             )
-        return missed
+            misses[met] = gates.recall_gate(scores, leasts)
+        if self.baseline:
+            old = Predictor(self.baseline, threads, monitor, out_of_fold=True)
+            worse, comparison = _against(old, scores, paths, groups, thresholds or {})
+            lost = gates.lost_classes(scores.class_names, self.baseline.classifier.classes)
+            misses["This model is not worse than the baseline by more than chance."] = lost + worse
+            if comparison:
+                monitor.inform(comparison.sentence)
+        passed = [] if doubts else [met for met, missed in misses.items() if not missed]
+        return Verdict([*doubts, *chain(*misses.values())], passed, comparison)
 
 
-def _against(old: Predictor, scores: Scores, paths: Sequence[str], groups: Array) -> list[str]:
-    def predict(records: Array, _: Array) -> Array:
-        predicted: Array = old.logits(records).argmax(axis=1)
-        return predicted
+def _against(
+    old: Predictor, scores: Scores, paths: Sequence[str], groups: Array, thresholds: Thresholds
+) -> tuple[list[str], Comparison | None]:
+    head = old.checkpoint.classifier.head
+    head = head.with_thresholds({name: p for name, p in thresholds.items() if name in head.classes})
+
+    def predict(records: Array, _: Array) -> list[Labels]:
+        return [answer.labels for answer in head.answers(old.logits(records), 1, 0.0)]
 
     found = map_unseen(predict, old, paths, groups, "Evaluating the baseline")
-    places, predicted = found.places, np.concatenate([np.empty(0, np.intp), *found.results])
-    labels = scores.labels[places]
-    old_right = (
-        np.array(old.checkpoint.classifier.classes)[predicted]
-        == np.array(scores.class_names)[labels]
-    )
-    new_right = scores.predicted[places] == labels
-    if len(places):
-        old.monitor.note(
-            f"On {counted(len(places), 'image')} new to both, the baseline scores"
-            f" {old_right.mean():.2%} and this model {new_right.mean():.2%}."
-        )
-    return gates.baseline_gate(scores.class_names, labels, new_right, old_right)
+    true, new = (scores.names(one[found.places]) for one in (scores.labels, scores.predicted))
+    return gates.baseline_gate(head.classes, true, new, list(chain(*found.results)))

@@ -20,7 +20,8 @@ from imagerec.runtime.extras import require
 from imagerec.runtime.files import PathLike, write_text
 from imagerec.runtime.monitor import Monitor
 
-THUMBNAIL_SIDE = 128
+THUMBNAIL_SIDE = 192
+DETAILED_SIDE = 896  # For images whose label the reader must judge.
 
 
 def page_path(
@@ -43,10 +44,11 @@ def page_path(
 def write_evaluation_page(
     path: PathLike, result: Evaluation, model: Checkpoint, images: bool, monitor: Monitor
 ) -> None:
-    from imagerec.report import figures
+    from imagerec.report import figures, tables
 
-    context = {"result": result, "model": model, "figures": figures, "mark": EVALUATION_PAGE.mark}
-    write_page(
+    context = {"result": result, "model": model, "mark": EVALUATION_PAGE.mark}
+    context |= {"figures": figures, "tables": tables}
+    _write(
         path, "evaluation", result.root, model.preprocessing if images else None, monitor, context
     )
 
@@ -54,10 +56,10 @@ def write_evaluation_page(
 def write_audit_page(
     path: PathLike, audit: Audit, data: PathLike, rules: Preprocessing | None, monitor: Monitor
 ) -> None:
-    write_page(path, "audit", data, rules, monitor, {"audit": audit, "mark": AUDIT_PAGE.mark})
+    _write(path, "audit", data, rules, monitor, {"audit": audit, "mark": AUDIT_PAGE.mark})
 
 
-def write_page(
+def _write(
     path: PathLike,
     template: str,
     root: PathLike,
@@ -68,9 +70,10 @@ def write_page(
     """Without `rules` for reading them, the page shows no images."""
     from imagerec.report.html import render
 
-    def thumbnail(relative: str) -> Array | None:
+    def thumbnail(relative: str, is_detailed: bool) -> Array | None:
+        side = DETAILED_SIDE if is_detailed else THUMBNAIL_SIDE
         with suppress(Unreadable):  # The file went away after it was scored.
-            return preview(os.path.join(root, relative), rules, THUMBNAIL_SIDE) if rules else None
+            return preview(os.path.join(root, relative), rules, side) if rules else None
         return None
 
     name = os.path.basename(os.path.abspath(root))

@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from imagerec.report.text import Table
+
+GOOD_JUDGE = 0.7  # The balanced accuracy below which most suspects have the right label.
+
 
 class Copies(NamedTuple):
     """Files that show one picture. They are `exact` if their pixels are identical."""
@@ -33,6 +37,7 @@ class Audit:
     duplicates: list[Copies]
     suspects: list[Suspect]  # The likeliest mistake first.
     cv_accuracy: float | None  # Of the model behind `suspects`; None with too few images.
+    cv_balanced_accuracy: float | None
 
     @property
     def images(self) -> int:
@@ -47,15 +52,31 @@ class Audit:
         return [copies for copies in self.duplicates if len(set(copies.labels)) > 1]
 
     @property
-    def count_table(self) -> list[list[str]]:
+    def count_table(self) -> Table:
         names = next(iter(self.counts.values()))
         rows = [[name, *(f"{split[name]:,}" for split in self.counts.values())] for name in names]
-        return [["Class", *(split.capitalize() for split in self.counts)], *rows]
+        return Table("Classes", [["Class", *(split.capitalize() for split in self.counts)], *rows])
+
+    @property
+    def has_good_judge(self) -> bool:
+        classes = len(next(iter(self.counts.values())))
+        return is_good_judge(self.cv_balanced_accuracy or 0, classes)
 
     @property
     def suspects_basis(self) -> str:
         if self.cv_accuracy is None:
             return "There are too few images to look for wrong labels."
-        basis = f"Labels were judged by models that get {self.cv_accuracy:.1%} of them right."
-        weak = " That is weak evidence; for photos, try --model dinov2-small."
-        return basis + (weak if self.cv_accuracy < 0.7 else "")
+        basis = (
+            f"Labels were judged by models that get {self.cv_accuracy:.1%} of them right"
+            f" ({self.cv_balanced_accuracy:.1%} with every class counting alike)."
+        )
+        weak = (
+            " That is too weak to tell wrong labels from the judge's own mistakes, so none are"
+            " listed. Try a stronger --model."
+        )
+        return basis if self.has_good_judge else basis + weak
+
+
+def is_good_judge(balanced_accuracy: float, classes: int) -> bool:
+    """It must also make at most half the mistakes of guessing, which matters with two classes."""
+    return balanced_accuracy >= max(GOOD_JUDGE, (1 + 1 / max(classes, 2)) / 2)

@@ -37,20 +37,32 @@ def learning_curves(history: Sequence[Mapping[str, float]]) -> bytes:
 
 
 def calibration(scores: Scores) -> bytes:
-    confidences, accuracies, counts = scores.calibration
+    confidences, accuracies, weights = scores.calibration
     figure, (reliability, spread) = _panels(2, 4.6, 3.2)
     reliability.plot([0, 1], [0, 1], "--", color=GREY, label="Perfect")
-    reliability.plot(confidences, accuracies, "o-", color=BLUE, label="This model")
+    reliability.scatter(confidences, accuracies, 6 + 300 * weights, BLUE, label="Area: weight")
     reliability.set_ylabel("Share that is right")
     reliability.yaxis.set_major_formatter(PercentFormatter(1))
-    reliability.legend(frameon=False)
-    spread.hist(scores.confidences, np.linspace(0, 1, 21).tolist(), color=BLUE, rwidth=0.9)
-    spread.set_ylabel(f"Images, of {counts.sum():,}")
+    reliability.legend(frameon=False, markerscale=0.5)
+    spread.hist(stated := scores.given[1], np.linspace(0, 1, 21).tolist(), color=BLUE, rwidth=0.9)
+    spread.set_ylabel(f"Answers, of {len(stated):,}")
     spread.yaxis.set_major_locator(MaxNLocator(integer=True))
     for axes in (reliability, spread):
         axes.set_xlabel("Stated probability")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     return _encoded(figure, "svg")
+
+
+def coverage(scores: Scores) -> bytes:
+    points = [(answered, right) for _, answered, right in scores.coverage if answered]
+    return _curve(points, "Share of images answered", "Accuracy")
+
+
+def trade_offs(scores: Scores) -> bytes:
+    own = scores.classes[scores.trade_offs[0].label].support
+    others = scores.images - own
+    points = [(one.false_alarms / others, one.misses / own) for one in scores.trade_offs]
+    return _curve(points, "False alarms", "Misses")
 
 
 def confusion_map(confusion: Array) -> bytes:
@@ -87,6 +99,15 @@ def heat_map(image: Array, heat: Array, title: str, mark: str) -> bytes:
         axes.set_axis_off()
     figure.suptitle(printable(title), parse_math=False)
     return _encoded(figure, "png", Software=mark)
+
+
+def _curve(points: Sequence[tuple[float, float | None]], across: str, up: str) -> bytes:
+    figure, (axes,) = _panels(1, 4.6, 3.2)
+    axes.plot(*zip(*points, strict=True), "o-", color=BLUE)
+    axes.set(xlabel=across, ylabel=up)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return _encoded(figure, "svg")
 
 
 def _panels(count: int, width: float, height: float) -> tuple[Figure, list[Axes]]:

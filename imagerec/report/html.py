@@ -9,13 +9,13 @@ import jinja2
 from PIL import Image
 
 from imagerec.errors import counted
-from imagerec.report.text import printable, span
+from imagerec.report.text import printable
 from imagerec.runtime.backend import Array
 
 
-def render(template: str, thumbnail: Callable[[str], Array | None], **context: Any) -> str:
-    def thumbnail_uri(path: str) -> str | None:
-        if (pixels := thumbnail(path)) is None:
+def render(template: str, thumbnail: Callable[[str, bool], Array | None], **context: Any) -> str:
+    def thumbnail_uri(path: str, is_detailed: bool) -> str | None:
+        if (pixels := thumbnail(path, is_detailed)) is None:
             return None
         format = "png" if pixels.size <= 3 * 48 * 48 else "jpeg"  # JPEG would smear tiny images.
         Image.fromarray(pixels).save(encoded := io.BytesIO(), format, quality=80)
@@ -31,7 +31,6 @@ def render(template: str, thumbnail: Callable[[str], Array | None], **context: A
     )
     environment.filters |= {
         "percent": lambda share: f"{share:.1%}",
-        "span": span,
         "count": lambda number: f"{number:,}",
         "svg": lambda figure: _data_uri(figure, "svg+xml"),
     }

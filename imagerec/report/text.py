@@ -5,8 +5,15 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from types import SimpleNamespace
+from typing import NamedTuple
 
 from imagerec.errors import printable as printable
+
+
+class Table(NamedTuple):
+    title: str
+    rows: list[list[str]]  # The first is the header.
+    left: int = 1  # Columns of names, which are aligned to the left.
 
 
 def csv_cell(text: str) -> str:

@@ -1,12 +1,13 @@
 """What `check` looks for among the images: odd sizes, blanks, copies and wrong labels."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 
 from imagerec.data.dataset import Dataset
 from imagerec.data.splits.assignment import split_keys
-from imagerec.report.audit import Suspect
+from imagerec.models.heads.scores import Scores
+from imagerec.report.audit import Suspect, is_good_judge
 from imagerec.runtime.backend import Array
 from imagerec.runtime.job import JobContext
 from imagerec.training.folds import cross_validate
@@ -43,23 +44,25 @@ def copy_sets(images: Dataset) -> list[list[int]]:
     return list(sets.values())
 
 
-def suspects(plan: Plan, examples: Examples, job: JobContext) -> tuple[list[Suspect], float | None]:
-    """Return the labels that cross-validation rejects, and the accuracy of its models."""
-    images, names = examples.train, plan.head.classes
-    distinct = len(np.unique(images.split_keys(0)))
-    if distinct < FOLDS or len(images) < FOLDS * len(names):
+def suspects(
+    plan: Plan, examples: Examples, job: JobContext
+) -> tuple[list[Suspect], Scores | None]:
+    """Return the labels that cross-validation rejects, and the scores of its models."""
+    images, classes = examples.train, len(plan.head.classes)
+    if len(np.unique(images.split_keys(0))) < FOLDS or len(images) < FOLDS * classes:
         return [], None
     scores = cross_validate(plan, examples, FOLDS, job).scores
-    own = np.exp(scores.log_likelihoods)
-    doubted = np.flatnonzero((own < 0.1) & (scores.confidences > 0.5))
+    if not is_good_judge(scores.balanced_accuracy, classes):
+        return [], scores
+    true, said = scores.names(scores.labels), scores.names(scores.predicted)
+    (own, rival), counts = scores.disputes, Counter(true)
+    # Being rare makes a label unlikely, but that is no reason to doubt it.
+    rarity = [max(1, counts[other] / counts[one]) for one, other in zip(true, said, strict=True)]
+    doubted = np.flatnonzero(~scores.is_right & (own * rarity < 0.1) & (rival > 0.5))
     found = [
         Suspect(
-            images.paths[n],
-            names[scores.labels[n]],
-            float(own[n]),
-            names[scores.predicted[n]],
-            float(scores.confidences[n]),
+            images.paths[n], ";".join(true[n]), float(own[n]), ";".join(said[n]), float(rival[n])
         )
-        for n in doubted[(own - scores.confidences)[doubted].argsort(kind="stable")]
+        for n in doubted[(own - rival)[doubted].argsort(kind="stable")]
     ]
-    return found, scores.accuracy
+    return found, scores

@@ -45,6 +45,7 @@ def fit(plan: Plan, examples: Examples, job: JobContext, driver: Driver = Traine
     classifier = examples.pretrained or plan.classifier(
         initial_network(plan, max(examples.learned_from, key=len), job)
     )
+    classifier.head = plan.head.for_training(examples.train.targets, settings)
     if examples.unlabelled:
         objective = _consistency(plan, classifier, examples, job)
     else:

@@ -40,7 +40,7 @@ def cross_validate(plan: Plan, examples: Examples, count: int, job: JobContext) 
         part = replace(examples, train=images[~is_held], validation=images[is_held])
         monitor = _FoldMonitor(job.monitor, fold, count)
         logits[is_held] = fit(plan, part, replace(job, monitor=monitor)).validation_logits
-    head = plan.head.calibrated(logits, images.targets)
+    head = plan.head.for_training(images.targets, plan.settings).calibrated(logits, images.targets)
     scores = head.scores(logits, images.targets)
     accuracies = np.bincount(folds, scores.is_right) / np.bincount(folds)
     return CrossValidation(scores, accuracies.tolist(), images, logits)

@@ -60,7 +60,7 @@ def score(
     if evidence:
         targets = np.concatenate([one.images.targets for one in evidence])
         logits = np.concatenate([one.logits for one in evidence])
-        classifier.head = job.once(lambda: plan.head.calibrated(logits, targets))
+        classifier.head = job.once(lambda: classifier.head.calibrated(logits, targets))
 
     judged = out_of_fold if plan.scores_out_of_fold else validation
     scores = classifier.head.scores(judged.logits, judged.images.targets) if judged else None

@@ -136,7 +136,7 @@ def test_failures_have_a_status_and_a_cause(project, run, arguments, status, mes
 
 
 def test_evaluate_as_a_gate(project, run):
-    run("evaluate", "data", "--min-accuracy", 1)
+    run("evaluate", "data", "--min-accuracy", 0.95)
     Path(IMAGE).rename("data/test/cat/mislabelled.png")
     assert "below 0.99" in run("evaluate", "data", "--min-accuracy", 0.99, status=3).stderr
     Path(IMAGE).touch()

@@ -47,6 +47,8 @@ def test_absent_classes_shift_nothing_and_unknown_ones_are_named(project):
     shutil.rmtree("data/test/cat")
     assert imagerec.evaluate("data").confusion.tolist() == [[0, 0, 0], [0, 8, 0], [0, 0, 8]]
     Path("data/test/dog").rename("data/test/wolf")
+    assert imagerec.evaluate("data").unknown_classes == {"wolf": 8}
+    shutil.rmtree("data/test/fox")
     with pytest.raises(ImagerecError, match="not trained for: wolf"):
         imagerec.evaluate("data")
 

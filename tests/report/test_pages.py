@@ -73,3 +73,20 @@ def test_pages_in_a_real_browser(tmp_path):
         assert len(page["widths"]) >= 2
         assert all(page["widths"]), "an image did not load"
         assert not page["overflows"]
+
+
+def test_a_weak_judge_lists_no_suspects(run):
+    write_classes("data", 40, contrast=0)
+    said = run("check", "data", "--report", "r.html").stdout
+    assert said.startswith("Labels were judged by models that get")
+    for text in (said, Path("r.html").read_text()):
+        assert "too weak" in text
+        assert "Likely wrong labels" not in text
+
+
+def test_two_classes_show_the_choice_of_a_threshold(run):
+    write_classes("data", (40, 20), ("good", "defect"), contrast=10)
+    imagerec.train("data", epochs=2)
+    said = run("evaluate", "data", "--report", "r.html").stdout
+    for text in (said, Path("r.html").read_text()):
+        assert all(words in text for words in ("ROC curve", "defect=0.05", "--min-confidence"))

@@ -6,7 +6,6 @@ from gradients import check_parameters, random_network
 from numpy.testing import assert_allclose
 
 from imagerec.models.components import whitening
-from imagerec.models.heads.calibration import fit_temperature
 from imagerec.models.heads.single_label import SoftmaxLoss
 from imagerec.nn.activations import Tanh
 from imagerec.nn.dense import Dense
@@ -50,13 +49,6 @@ def test_whitening_finds_the_leading_components(random, width):
     assert_allclose(np.cov((rows @ weight + bias).T), np.eye(3), atol=0.01)
     assert_allclose((rows @ weight + bias).mean(0), 0, atol=1e-3)
     assert np.abs(weight).argmax(0).tolist() == [0, 1, 2]
-
-
-def test_temperature_is_recovered(random):
-    logits = random.normal(size=(5000, 4)) * 2
-    labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
-    assert fit_temperature(logits * 3, labels) == pytest.approx(3, rel=0.05)
-    assert fit_temperature(logits[:10] * 3, labels[:10]) == 1
 
 
 def test_consistency_value_and_gradient(random):

@@ -2,9 +2,11 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
+from typing import Self, TypeVar
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -25,6 +27,7 @@ LAYOUT = (
     "  data/dogs/2.jpg               data/train/dogs/2.jpg",
     "For a flat folder, give the labels with --labels FILE.csv or --label-pattern REGEX.",
 )
+Entry = TypeVar("Entry")
 
 
 @dataclass
@@ -50,6 +53,17 @@ class Listing:
     @cached_property
     def names(self) -> list[bytes]:
         return [name_within(self.folder, path) for path in self.paths]
+
+    def only(self, is_kept: Sequence[bool]) -> Self:
+        """Return a listing of some of the files."""
+
+        def kept(values: list[Entry]) -> list[Entry]:
+            return list(compress(values, is_kept))
+
+        columns = {name: kept(cells) for name, cells in self.columns.items()}
+        paths, labels, homes = map(kept, (self.paths, self.labels, self.homes))
+        tags = self.tags and kept(self.tags)
+        return replace(self, paths=paths, labels=labels, homes=homes, columns=columns, tags=tags)
 
     def digest(self) -> int:
         return xxh3_64_intdigest(ascii((self.names, self.labels, self.columns)).encode())

@@ -1,11 +1,14 @@
 """What every head provides, so that no other code needs to know what kind of label it has."""
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self
 
 from imagerec.data.sources.listing import Listing
-from imagerec.runtime.backend import Array
+from imagerec.runtime.backend import Array, xp
 
 if TYPE_CHECKING:
     from imagerec.models.heads.scores import Scores
@@ -19,11 +22,13 @@ class Guess(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """What a head says of one image. `label` is None if it is not sure enough."""
+    """What a head says of one image. If it is not sure enough, `label` is None."""
 
-    label: str | None
+    label: str | None  # The `labels`, joined by semicolons.
     probability: float
     top: tuple[Guess, ...]
+    labels: tuple[str, ...]
+    probabilities: dict[str, float] | None  # Of the head's `listed_classes`, if it has any.
 
 
 class Loss(Protocol):
@@ -41,11 +46,38 @@ class Loss(Protocol):
 
 @dataclass(frozen=True)
 class Head(ABC):
-    """Gives meaning to a network's logits, one for each class. The checkpoint holds its fields."""
+    """Gives meaning to a network's logits, one for each class. The checkpoint holds its fields.
+
+    Logits are divided by `temperature`, and `offsets` are then added.
+    """
 
     classes: list[str]
+    temperature: float = 1.0
+    offsets: list[float] = field(default_factory=list)  # Empty if all are 0.
+    shares: list[float] = field(default_factory=list)  # Of the training images, in each class.
+    # A class that has a threshold is given when its probability reaches it, and only then.
+    thresholds: dict[str, float] = field(default_factory=dict)
 
     kind: ClassVar[str]  # Its name in a checkpoint.
+
+    def __post_init__(self) -> None:
+        if not 0 < self.temperature < math.inf:
+            raise ValueError("its temperature is not a positive number")
+        self._check_each_class(self.offsets, self.shares)
+        if not all(name in self.classes and 0 <= p <= 1 for name, p in self.thresholds.items()):
+            raise ValueError("its thresholds are not probabilities of its classes")
+
+    @property
+    def listed_classes(self) -> list[str]:
+        """The classes whose probabilities every answer lists."""
+        return []
+
+    def with_thresholds(self, thresholds: Mapping[str, float]) -> Self:
+        return replace(self, thresholds=self.thresholds | dict(thresholds))
+
+    @abstractmethod
+    def known_part(self, listing: Listing) -> tuple[Listing, Counter[str]]:
+        """Leave out what this head has no class for, and count those images by their labels."""
 
     @abstractmethod
     def targets(self, listing: Listing) -> Array:
@@ -60,6 +92,10 @@ class Head(ABC):
         """Return the loss for training on these targets."""
 
     @abstractmethod
+    def for_training(self, targets: Array, settings: "Settings") -> Self:
+        """Return the head of a network trained with that loss. It knows the classes' shares."""
+
+    @abstractmethod
     def calibrated(self, logits: Array, targets: Array) -> Self:
         """Fit the probabilities to images that the network was not trained on."""
 
@@ -70,8 +106,29 @@ class Head(ABC):
     def answers(self, logits: Array, top_k: int, min_confidence: float) -> list[Answer]: ...
 
     @abstractmethod
+    def evidence(self, logits: Array, number: int) -> Array:
+        """Return how strongly each row speaks for one class, linearly in the logits."""
+
+    @abstractmethod
     def scores(self, logits: Array, targets: Array) -> "Scores": ...
 
     @abstractmethod
     def to_onnx(self, graph: "Graph", logits: str) -> str:
         """Add the nodes from logits to probabilities."""
+
+    def _check_each_class(self, *lists: list[float]) -> None:
+        for values in filter(None, lists):
+            if len(values) != len(self.classes) or not all(map(math.isfinite, values)):
+                raise ValueError("its calibration does not hold a number for each class")
+
+    def _top(self, ranks: Array, probabilities: Array, count: int) -> list[tuple[Guess, ...]]:
+        """Pick each row's classes one by one: sorting a thousand takes longer than the network."""
+        best = xp.empty((len(ranks), min(count, ranks.shape[1])), xp.intp)
+        best[:, 0] = ranks.argmax(axis=1)
+        left, rows = ranks.copy() if count > 1 else ranks, xp.arange(len(ranks))
+        for place in range(1, best.shape[1]):
+            left[rows, best[:, place - 1]] = -xp.inf
+            best[:, place] = left.argmax(axis=1)
+        chosen = zip(best.tolist(), probabilities[rows[:, None], best].tolist(), strict=True)
+        name = self.classes.__getitem__
+        return [tuple(map(Guess, map(name, numbers), stated)) for numbers, stated in chosen]

@@ -1,16 +1,28 @@
-"""How well predictions match labels."""
+"""How well answers match labels: what every head's scores have in common."""
 
 import math
-from collections import Counter
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from imagerec.runtime.backend import Array
 
 CALIBRATION_BANDS = 15
+FULL_WEIGHT_ANSWERS = 20  # A class with fewer answers has less say in the calibration error.
+MIN_CONFIDENCES = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+Labels = tuple[str, ...]  # Those of one image.
+
+
+class Metric(NamedTuple):
+    key: str  # The attribute of the scores that holds it, and its name in JSON.
+    title: str
+    meaning: str = ""
+    format: str = ".1%"
 
 
 class ClassScores(NamedTuple):
@@ -20,45 +32,105 @@ class ClassScores(NamedTuple):
     support: int
     precision_interval: tuple[float, float]
     recall_interval: tuple[float, float]
+    answers: int  # Images that were given this class.
+    mean_probability: float | None  # Of those answers. If it is honest, it is near the precision.
+    calibration_error: float | None  # How far it is from the precision.
+    threshold: float | None
+    average_precision: float | None
+
+
+class Coverage(NamedTuple):
+    """What `--min-confidence` would do."""
+
+    min_confidence: float
+    answered: float  # The share of the images.
+    accuracy: float | None  # Among those.
+
+
+class TradeOff(NamedTuple):
+    """What `--threshold` would do."""
+
+    label: str
+    threshold: float
+    misses: int  # Images of this class that would get the other label.
+    false_alarms: int  # Images of the other class that would get this one.
 
 
 @dataclass(frozen=True)
-class Scores:
-    """An entry for each image: its class and the predicted one, with log p and p of these."""
+class Scores(ABC):
+    """Each array has an entry or a row for each image."""
 
     class_names: list[str]
-    labels: Array
+    thresholds: dict[str, float]
+    labels: Array  # The true ones and the given ones, as the head encodes them.
     predicted: Array
-    log_likelihoods: Array
-    confidences: Array
-
-    @staticmethod
-    def of(class_names: list[str], labels: Array, log_probabilities: Array) -> "Scores":
-        log_likelihoods = log_probabilities[np.arange(len(labels)), labels]
-        predicted, confidences = log_probabilities.argmax(1), np.exp(log_probabilities.max(1))
-        return Scores(class_names, labels, predicted, log_likelihoods, confidences)
+    log_likelihoods: Array  # Of the true labels.
+    confidences: Array  # The probabilities that `predict` states.
 
     @staticmethod
     def joined(parts: Sequence["Scores"]) -> "Scores":
-        class_names, *columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return Scores(class_names[0], *map(np.concatenate, columns))
-
-    def record(self) -> dict[str, float]:
-        """Return the figures that a checkpoint keeps of its validation."""
-        return {
-            "val_loss": self.loss,
-            "val_accuracy": self.accuracy,
-            "val_balanced_accuracy": self.balanced_accuracy,
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in (field.name for field in fields(parts[0]))
+            if isinstance(getattr(parts[0], name), np.ndarray)
         }
+        return replace(parts[0], **arrays)
 
     @property
-    def is_right(self) -> Array:
-        is_right: Array = self.labels == self.predicted
-        return is_right
+    @abstractmethod
+    def metrics(self) -> list[Metric]:
+        """The overall figures to show, the most telling first."""
+
+    @abstractmethod
+    def record(self) -> dict[str, float]:
+        """Return the figures that a checkpoint keeps of its validation."""
+
+    @abstractmethod
+    def names(self, encoded: Array) -> list[Labels]:
+        """Decode rows of `labels` or `predicted`."""
+
+    @property
+    @abstractmethod
+    def balanced_accuracy(self) -> float:
+        """An accuracy in which rare classes count as much as common ones."""
+
+    @property
+    @abstractmethod
+    def disputes(self) -> tuple[Array, Array]:
+        """For a wrong answer, the probability of the label, and of what was said in its place."""
+
+    @property
+    @abstractmethod
+    def given(self) -> tuple[Array, Array, Array]:
+        """For each label that was given: its class, its probability, and whether it is right."""
+
+    @property
+    @abstractmethod
+    def supports(self) -> Array:
+        """The number of images of each class."""
+
+    @property
+    def average_precisions(self) -> dict[str, float]:
+        return {}
+
+    @property
+    def confusion(self) -> Array | None:
+        """Counts, with a row for each true class and a column for each predicted one."""
+        return None
+
+    @property
+    def trade_offs(self) -> list[TradeOff]:
+        return []
 
     @property
     def images(self) -> int:
         return len(self.labels)
+
+    @property
+    def is_right(self) -> Array:
+        """An image is right only if all its labels are."""
+        is_right: Array = (self.labels == self.predicted).reshape(self.images, -1).all(axis=1)
+        return is_right
 
     @property
     def accuracy(self) -> float:
@@ -69,69 +141,68 @@ class Scores:
         return interval(int(self.is_right.sum()), self.images)
 
     @property
-    def balanced_accuracy(self) -> float:
-        """The mean recall of the classes that have images."""
-        recalls = [scores.recall for scores in self.classes.values() if scores.support]
-        return sum(recalls) / len(recalls)
-
-    @property
     def baseline(self) -> float:
-        """The accuracy of always guessing the largest class."""
-        return float(np.bincount(self.labels).max() / self.images)
+        """The accuracy of always giving the commonest answer."""
+        return float(np.unique(self.labels, axis=0, return_counts=True)[1].max() / self.images)
 
     @property
     def loss(self) -> float:
         return float(-self.log_likelihoods.mean())
 
     @property
+    def coverage(self) -> list[Coverage]:
+        answered = [self.is_right[self.confidences >= least] for least in MIN_CONFIDENCES]
+        return [
+            Coverage(least, len(right) / self.images, float(right.mean()) if len(right) else None)
+            for least, right in zip(MIN_CONFIDENCES, answered, strict=True)
+        ]
+
+    @property
     def calibration(self) -> tuple[Array, Array, Array]:
-        """Mean confidence, accuracy and image count, for each filled band of confidence."""
-        bands = (self.confidences * CALIBRATION_BANDS).astype(int).clip(max=CALIBRATION_BANDS - 1)
-        counts = np.bincount(bands)
-        stated, right = (
-            np.bincount(bands, weights)[counts > 0] / counts[counts > 0]
-            for weights in (self.confidences, self.is_right)
-        )
-        return stated, right, counts[counts > 0]
+        """Mean probability, share that is right, and weight, for each filled band of probability.
+
+        Each class's answers have the same total weight, so that a common one hides no other.
+        """
+        classes, stated, is_right = self.given
+        weights = 1 / np.bincount(classes).clip(FULL_WEIGHT_ANSWERS)[classes]
+        bands = (stated * CALIBRATION_BANDS).astype(int).clip(max=CALIBRATION_BANDS - 1)
+        sums = np.array([np.bincount(bands, weights * one) for one in (stated, is_right, 1)])
+        stated, right, totals = sums[:, sums[2] > 0]
+        return stated / totals, right / totals, totals / totals.sum()
 
     @property
     def calibration_error(self) -> float:
         """The expected gap between the stated probability and the share that is right."""
-        stated, right, counts = self.calibration
-        return float(np.average(np.abs(stated - right), weights=counts))
+        stated, right, weights = self.calibration
+        return float(np.abs(stated - right) @ weights)
 
-    @property
-    def confusion(self) -> Array:
-        """Counts, with a row for each true class and a column for each predicted one."""
-        count = len(self.class_names)
-        cells = np.bincount(self.labels * count + self.predicted, minlength=count * count)
-        return cells.reshape(count, count)
-
-    @property
+    @cached_property
     def classes(self) -> dict[str, ClassScores]:
-        """A ratio with nothing to divide by is 0."""
-        counted = (self.labels[self.is_right], self.predicted, self.labels)
-        counts = (np.bincount(one, minlength=len(self.class_names)).tolist() for one in counted)
+        """A precision, recall or F1 with nothing to divide by is 0."""
+        given, stated, is_right = self.given
+        count, average_precisions = len(self.class_names), self.average_precisions
+        sums = (
+            np.bincount(given[is_right], minlength=count).tolist(),
+            np.bincount(given, minlength=count).tolist(),
+            np.bincount(given, stated, minlength=count).tolist(),
+            self.supports.tolist(),
+        )
         return {
             name: ClassScores(
-                precision=right / max(guessed, 1),
+                precision=right / max(answers, 1),
                 recall=right / max(support, 1),
-                f1=2 * right / max(guessed + support, 1),
+                f1=2 * right / max(answers + support, 1),
                 support=support,
-                precision_interval=interval(right, guessed),
+                precision_interval=interval(right, answers),
                 recall_interval=interval(right, support),
+                answers=answers,
+                mean_probability=expected / answers if answers else None,
+                calibration_error=abs(expected - right) / answers if answers else None,
+                threshold=self.thresholds.get(name),
+                average_precision=average_precisions.get(name),
             )
-            for name, right, guessed, support in zip(self.class_names, *counts, strict=True)
+            for name, right, answers, expected, support in zip(self.class_names, *sums, strict=True)
         }
-
-    def confused_pairs(self, most: int) -> list[tuple[str, str, int]]:
-        """Return the commonest mistakes: the true class, the predicted one, and how often."""
-        wrong = self.labels != self.predicted
-        pairs = Counter(
-            zip(self.labels[wrong].tolist(), self.predicted[wrong].tolist(), strict=True)
-        )
-        names = self.class_names
-        return [(names[true], names[said], n) for (true, said), n in pairs.most_common(most)]
 
 
 def interval(successes: int, count: int) -> tuple[float, float]:

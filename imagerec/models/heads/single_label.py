@@ -1,13 +1,14 @@
 """The head for images that each belong to exactly one class."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 from imagerec.data.sources.listing import Listing, label_numbers
-from imagerec.models.heads.calibration import fit_temperature
-from imagerec.models.heads.head import Answer, Guess, Head
-from imagerec.models.heads.scores import Scores
+from imagerec.models.heads.calibration import fit_scaling
+from imagerec.models.heads.head import Answer, Head
+from imagerec.models.heads.label_scores import LabelScores
 from imagerec.nn.losses import cross_entropy, log_softmax
 from imagerec.runtime.backend import Array, xp
 
@@ -28,8 +29,7 @@ class SoftmaxLoss:
     CONFIDENCE = 0.9  # For a pseudo-label, as a share of the most that smoothing leaves to a class.
 
     def __init__(self, counts: Array, smoothing: float, balance: bool) -> None:
-        counts = xp.maximum(counts, 1)
-        frequencies = (counts / counts.sum()).astype(xp.float32)
+        frequencies = _shares(counts).astype(xp.float32)
         self.chance = math.log(len(counts))
         self.guessing = float(-frequencies @ xp.log(frequencies))
         prior = frequencies if balance else xp.full(len(counts), 1 / len(counts), xp.float32)
@@ -47,15 +47,21 @@ class SoftmaxLoss:
 
 @dataclass(frozen=True)
 class SingleLabel(Head):
-    """A target is a class's number, and p = softmax(logits / temperature)."""
+    """A target is a class's number, and p = softmax(logits / temperature + offsets).
 
-    temperature: float = 1.0
+    The label is the largest logit. After balanced training, that is the best choice if all classes
+    matter equally, so a rare class is often the label without being the likeliest.
+    """
+
+    is_balanced: bool = True  # Was it trained so that the logits favour no class for being common?
 
     kind = "single_label"
 
-    def __post_init__(self) -> None:
-        if not 0 < self.temperature < math.inf:
-            raise ValueError("its temperature is not a positive number")
+    def known_part(self, listing: Listing) -> tuple[Listing, Counter[str]]:
+        known = set(self.classes)
+        if not (unknown := Counter(label for label in listing.labels if label not in known)):
+            return listing, unknown
+        return listing.only([label in known for label in listing.labels]), unknown
 
     def targets(self, listing: Listing) -> Array:
         return label_numbers(listing, self.classes)
@@ -66,41 +72,68 @@ class SingleLabel(Head):
     def loss(self, targets: Array, settings: "Settings") -> SoftmaxLoss:
         return SoftmaxLoss(self.class_counts(targets), settings.label_smoothing, settings.balance)
 
+    def for_training(self, targets: Array, settings: "Settings") -> Self:
+        shares = _shares(self.class_counts(targets))
+        offsets = xp.log(shares).tolist() if settings.balance else []
+        return type(self)(self.classes, 1.0, offsets, shares.tolist(), {}, settings.balance)
+
     def calibrated(self, logits: Array, targets: Array) -> Self:
-        return replace(self, temperature=fit_temperature(logits, targets))
+        shares = xp.array(self.shares) if self.shares else _shares(self.class_counts(targets))
+        lean = xp.zeros_like(shares) if self.is_balanced else xp.log(shares)
+        scale, corrections = fit_scaling(logits - lean.astype(logits.dtype), targets, shares)
+        offsets = xp.log(shares) + corrections - scale * lean
+        return replace(self, temperature=1 / scale, offsets=(offsets - offsets.max()).tolist())
 
     def probabilities(self, logits: Array) -> Array:
         probabilities: Array = xp.exp(self._log_probabilities(logits))
         return probabilities
 
     def answers(self, logits: Array, top_k: int, min_confidence: float) -> list[Answer]:
-        best = _largest(logits, top_k)
-        probabilities = self.probabilities(logits)[xp.arange(len(best))[:, None], best]
         answers = []
-        for numbers, shares in zip(best.tolist(), probabilities.tolist(), strict=True):
-            top = tuple(map(Guess, map(self.classes.__getitem__, numbers), shares))
+        for top in self._top(self._ranks(logits), self.probabilities(logits), top_k):
             label, probability = top[0]
-            answers.append(
-                Answer(label if probability >= min_confidence else None, probability, top)
-            )
+            if probability >= min_confidence:
+                answers.append(Answer(label, probability, top, (label,), None))
+            else:
+                answers.append(Answer(None, probability, top, (), None))
         return answers
 
-    def scores(self, logits: Array, targets: Array) -> Scores:
-        return Scores.of(self.classes, targets, self._log_probabilities(logits))
+    def evidence(self, logits: Array, number: int) -> Array:
+        lead: Array = logits[:, number] - logits.mean(axis=1)
+        return lead
+
+    def scores(self, logits: Array, targets: Array) -> LabelScores:
+        predicted, log_p = self._ranks(logits).argmax(axis=1), self._log_probabilities(logits)
+        rows = xp.arange(len(targets))
+        stated = log_p[rows, targets], xp.exp(log_p[rows, predicted])
+        return LabelScores(self.classes, self.thresholds, targets, predicted, *stated)
 
     def to_onnx(self, graph: "Graph", logits: str) -> str:
-        return graph.node("Softmax", graph.node("Div", logits, self.temperature), axis=1)
+        """Classes that are likelier than the label are capped, so that it is the largest output."""
+        node, scaled = graph.node, graph.node("Div", logits, self.temperature)
+        if not self.offsets:
+            return node("Softmax", scaled, axis=1)
+        p = node("Softmax", node("Add", scaled, xp.array([self.offsets])), axis=1)
+        # This is 0 for the label, and -1 for the other classes.
+        behind = node("Sign", node("Sub", logits, node("ReduceMax", logits, axes=[1])))
+        label_p = node("ReduceMax", node("Mul", p, node("Add", behind, 1.0)), axes=[1])
+        return node("Min", p, node("Mul", node("Add", node("Mul", behind, 1e-6), 1.0), label_p))
 
     def _log_probabilities(self, logits: Array) -> Array:
-        return log_softmax(logits.astype(xp.float64) / self.temperature)
+        return log_softmax(logits.astype(xp.float64) / self.temperature + (self.offsets or 0))
+
+    def _ranks(self, logits: Array) -> Array:
+        """Put classes that reach their thresholds first, and those that fall short last."""
+        if not self.thresholds:
+            return logits
+        columns = [self.classes.index(name) for name in self.thresholds]
+        is_reached = self.probabilities(logits)[:, columns] >= list(self.thresholds.values())
+        ranks = logits.astype(xp.float64)
+        ranks[:, columns] += xp.where(is_reached, 1, -1) * (xp.ptp(ranks, axis=1)[:, None] + 1)
+        return ranks
 
 
-def _largest(logits: Array, count: int) -> Array:
-    """Pick each row's classes one by one: sorting a thousand takes longer than the network does."""
-    best = xp.empty((len(logits), min(count, logits.shape[1])), xp.intp)
-    best[:, 0] = logits.argmax(axis=1)
-    left, rows = logits.copy() if count > 1 else logits, xp.arange(len(logits))
-    for place in range(1, best.shape[1]):
-        left[rows, best[:, place - 1]] = -xp.inf
-        best[:, place] = left.argmax(axis=1)
-    return best
+def _shares(counts: Array) -> Array:
+    """A class without images counts as having one."""
+    shares: Array = xp.maximum(counts, 1) / xp.maximum(counts, 1).sum()
+    return shares
