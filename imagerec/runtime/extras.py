@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from imagerec.errors import ImagerecError
 
 _PACKAGES = {
-    "report": ("matplotlib", "jinja2"),
+    "report": ("matplotlib",),
     "mpi": ("mpi4py",),
 }
 
