@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from imagerec.data.sources.listing import LAYOUT, Listing, Source
+from imagerec.data.sources.summary import describe
 from imagerec.data.sources.walk import natural_order
 from imagerec.errors import ImagerecError
 from imagerec.runtime.job import JobContext
@@ -39,4 +40,6 @@ def list_images(source: Source, job: JobContext, unlabelled: Source | None = Non
     job.require_same(
         lambda: [one and one.digest() for one in (train, *listings)], "files or labels"
     )
+    for line in describe([train, validation], unread=["test"] * ("test" in source.splits)):
+        job.monitor.inform(line)
     return Inventory(train, *listings)
