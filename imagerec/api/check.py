@@ -12,7 +12,8 @@ from imagerec.api import DEFAULT_CHECKPOINT
 from imagerec.checkpoint.format import Checkpoint, load
 from imagerec.data.sources.layout import Layout
 from imagerec.data.sources.listing import relative_to
-from imagerec.data.sources.opening import Pooled, open_source
+from imagerec.data.sources.opening import Pooled, Unlabelled, open_source
+from imagerec.data.sources.walk import images_under
 from imagerec.errors import ImagerecError
 from imagerec.outputs.cache_folder import open_cache
 from imagerec.outputs.pages import page_path, write_audit_page
@@ -28,6 +29,8 @@ from imagerec.training import audit
 from imagerec.training.grouping import group_examples
 from imagerec.training.inventory import list_images
 from imagerec.training.prepare import plan_and_load
+
+NO_LABEL = "(no label)"
 
 
 def check(
@@ -53,9 +56,7 @@ def check(
     monitor, given = monitor or Monitor(), read_settings(config, settings)
     given.refuse_unused(["time", "patience", "val_fraction"], "labels are cross-validated")
     report = page_path(report, AUDIT_PAGE, images, overwrite, data)
-    source = Pooled(
-        open_source(data, labels, monitor.note, (), _layout(given, checkpoint, monitor))
-    )
+    source = _open(data, labels, _layout(given, checkpoint, monitor), monitor)
     store = open_cache(data, cache, cache_dir, cache_limit, monitor)
     with store, job_context(threads, monitor) as job:
         judge = given.inheriting(val_fraction=1 / audit.FOLDS)
@@ -68,7 +69,7 @@ def check(
         found = (examples := group_examples(plan, inventory, examples, job)).train
         suspects, judged = audit.suspects(plan, examples, job)
 
-    classes, short = plan.head.classes, partial(relative_to, os.fspath(data))
+    classes, short = plan.head.classes or [NO_LABEL], partial(relative_to, os.fspath(data))
     names = [classes[target] for target in found.targets.tolist()]
     splits = [source.split_of[path] for path in found.paths]
     tally, sizes = Counter(zip(splits, names, strict=True)), found.traits["size"]
@@ -95,6 +96,18 @@ def check(
     if report:
         write_audit_page(report, result, data, plan.preprocessing if images else None, monitor)
     return result
+
+
+def _open(data: PathLike, labels: PathLike | None, layout: Layout, monitor: Monitor) -> Pooled:
+    """A flat folder that gives no labels is audited without them."""
+    try:
+        return Pooled(open_source(data, labels, monitor.note, (), layout))
+    except ImagerecError:
+        if labels or layout.insists_on("label_pattern") or not os.path.isdir(data):
+            raise
+        if any("/" in relative_to(os.fspath(data), one) for one in images_under(os.fspath(data))):
+            raise
+        return Pooled(Unlabelled(data, monitor.note, layout))
 
 
 def _layout(given: Settings, checkpoint: PathLike | Checkpoint | None, monitor: Monitor) -> Layout:

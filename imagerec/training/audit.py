@@ -49,7 +49,8 @@ def suspects(
 ) -> tuple[list[Suspect], Scores | None]:
     """Return the labels that cross-validation rejects, and the scores of its models."""
     images, classes = examples.train, len(plan.head.classes)
-    if len(np.unique(images.split_keys(0))) < FOLDS or len(images) < FOLDS * classes:
+    is_small = len(np.unique(images.split_keys(0))) < FOLDS or len(images) < FOLDS * classes
+    if is_small or not classes:
         return [], None
     scores = cross_validate(plan, examples, FOLDS, job).scores
     if not is_good_judge(scores.balanced_accuracy, classes):

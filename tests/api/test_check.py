@@ -38,3 +38,11 @@ def test_clean_data_has_no_findings(project):
 def test_too_few_images_to_judge_labels():
     write_classes("data", 1)
     assert imagerec.check("data").cv_accuracy is None
+
+
+def test_a_flat_folder_is_audited_without_labels(project, run):
+    shutil.copy("data/test/cat/1-000.png", "data/test/cat/again.png")
+    audit = imagerec.check("data/test/cat", report="audit.html")
+    assert (audit.counts, audit.cv_accuracy) == ({"train": {"(no label)": 9}}, None)
+    assert [one.paths for one in audit.duplicates] == [["1-000.png", "again.png"]]
+    assert "9 readable images" in run("check", "data/test/cat").stdout
