@@ -9,7 +9,7 @@ import numpy as np
 from imagerec.data.cache import Table, scratch_table
 from imagerec.data.splits.assignment import split_keys
 from imagerec.runtime.backend import Array
-from imagerec.runtime.mpi import Ranks
+from imagerec.runtime.mpi import ALONE, Ranks
 from imagerec.runtime.threads import ThreadPool
 
 ELSEWHERE = np.iinfo(np.intp).max  # The row of a record on another rank. Reading it raises.
@@ -83,6 +83,14 @@ class Dataset:
 
         keys = wanted.astype(np.uint64)
         return self.holding(wanted, scratch_table(keys, self.records.dtype, receive))
+
+    def joined(self, other: "Dataset") -> "Dataset":
+        """Return both sets of images as one, whose records every rank holds."""
+        parts = [images.fetched(np.arange(len(images))) for images in (self, other)]
+        records = np.concatenate([images.records[images.rows] for images in parts])
+        names = (column.name for column in fields(self)[3:])
+        columns = (np.concatenate([getattr(images, name) for images in parts]) for name in names)
+        return Dataset(ALONE, records, np.arange(len(records)), *columns)
 
     def map_batches(self, function: Callable[[Array], Array], size: int, pool: ThreadPool) -> Array:
         """Join what `function` gives for batches of places, each on the rank that holds them."""

@@ -53,7 +53,7 @@ class Family(ABC):
 
     def defaults_with_unlabelled(self, settings: Settings, task: Task) -> Settings:
         """Do the same for a run that also learns from unlabelled images."""
-        raise SettingsError("--unlabelled is for --model mlp and cnn.")
+        raise SettingsError("--unlabelled is not for this model.")
 
     @abstractmethod
     def design(self, settings: Settings, task: Task) -> Design: ...

@@ -18,6 +18,7 @@ from imagerec.training.objectives import Consistency, Objective
 from imagerec.training.plan import Plan
 from imagerec.training.probe import prepare_probe
 from imagerec.training.shards import Shards
+from imagerec.training.spreading import with_pseudo_labels
 
 # Takes a trainer through its steps. A run that can be resumed has one that saves between them.
 Driver = Callable[[Trainer], Generator[Progress, None, None]]
@@ -46,14 +47,16 @@ def fit(plan: Plan, examples: Examples, job: JobContext, driver: Driver = Traine
         initial_network(plan, max(examples.learned_from, key=len), job)
     )
     classifier.head = plan.head.for_training(examples.train.targets, settings)
-    if examples.unlabelled:
+    if examples.unlabelled and not plan.is_probe:
         objective = _consistency(plan, classifier, examples, job)
     else:
         feed = make_feed(classifier, examples.train, plan.augmentation, pool)
         if plan.is_probe:
             out_of_fold_logits = prepare_probe(plan, feed, job)
+            if examples.unlabelled and (more := with_pseudo_labels(feed, examples.unlabelled, job)):
+                prepare_probe(plan, feed := more, job)
             settings = replace(settings, time=None)  # Only the features take long.
-        needed = Shards(len(examples.train), settings, pool).needed()
+        needed = Shards(len(feed.images), settings, pool).needed()
         objective = feed.fetched(needed).classification(settings)
 
     validator = None

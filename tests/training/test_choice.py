@@ -122,7 +122,7 @@ def test_only_predict_does_without_the_feature_cache(photos, monkeypatch):
     for _ in range(2):
         assert_allclose(imagerec.evaluate("new").confidences, expected, atol=1e-6)
     imagerec.check("data")
-    assert sum(counts) == 30 + 6
+    assert sum(counts) == 30 + 6 + 6  # Train, predict, and the first evaluate.
     (entry,) = Path("user-cache").rglob("*.features")
     entry.write_bytes(b"damaged" * 999)
     assert_allclose(imagerec.evaluate("new").confidences, expected, atol=1e-6)
@@ -155,3 +155,11 @@ def test_with_rotate_every_view_gets_the_same_answer(size):
     imagerec.export("model.onnx")
     exported = onnx_probabilities(onnx.load("model.onnx"), np.stack(views))
     assert_allclose(exported.max(axis=1), found, atol=1e-4)
+
+
+def test_unlabelled_photos_are_labelled_from_their_neighbours(photos, run):
+    write_classes("few", 3, side=64, seed=1)
+    assert "unlabelled images, labelled by" in run("train", "few", "--unlabelled", "data").stderr
+    assert len(imagerec.load("model.npz").train_hashes) == 9 + 30
+    assert imagerec.evaluate("few").images == 9  # No image with a pseudo-label is ever scored.
+    assert imagerec.evaluate("data", include_seen=True).accuracy == 1

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 
+from imagerec.errors import SettingsError
 from imagerec.models.backbones.weights import WEIGHTS_FILE, Release, Tensors
 from imagerec.models.family import Design, Family, Task, default_epochs, power_of_two
 from imagerec.models.mlp import ACTIVATIONS
@@ -56,6 +57,11 @@ class Pretrained(Family):
             settings, steps, least = settings.with_defaults(label_smoothing=0.0), 40, 1
         epochs = default_epochs(settings, steps * settings.batch_size / task.images, least, steps)
         return settings.with_defaults(epochs=epochs)
+
+    def defaults_with_unlabelled(self, settings: Settings, task: Task) -> Settings:
+        if settings.fine_tune:
+            raise SettingsError("--unlabelled needs a frozen backbone, so leave out --fine-tune.")
+        return self.defaults(settings, task)
 
     def design(self, settings: Settings, task: Task) -> Design:
         inputs, last = Standardise(), Dense(task.classes)
