@@ -11,6 +11,7 @@ from imagerec.checkpoint.migrations import Metadata
 from imagerec.data.images.preprocessing import Preprocessing
 from imagerec.errors import ImagerecError
 from imagerec.models.classifier import Classifier
+from imagerec.models.familiarity import Familiarity
 from imagerec.models.heads.multi_label import MultiLabel
 from imagerec.models.heads.single_label import SingleLabel
 from imagerec.models.model import Model
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from imagerec.models.generator import Generator
 
 _HEADS = {head.kind: head for head in (SingleLabel, MultiLabel)}
-_WEIGHTS, _SKETCHES = "network.", "sketches."
+_WEIGHTS, _SKETCHES, _SUMMARY = "network.", "sketches.", "familiarity."
 _HASHES = ("train_hashes", "val_hashes", "train_groups", "out_of_fold_hashes")
 
 
@@ -95,6 +96,8 @@ class Checkpoint:
             }
         arrays = {_WEIGHTS + name: array for name, array in network.arrays().items()}
         arrays |= {name: getattr(self, name) for name in (*_HASHES, "out_of_fold_logits")}
+        if isinstance(model, Classifier) and model.familiarity:
+            arrays |= {_SUMMARY + name: one for name, one in model.familiarity.arrays().items()}
         arrays |= {f"{_SKETCHES}{number}": one for number, one in enumerate(self.sketches)}
         return kind, metadata, arrays
 
@@ -115,7 +118,7 @@ def read_preprocessing(fields: Metadata) -> Preprocessing:
 def _assemble(kind: str, metadata: Metadata, arrays: dict[str, Array]) -> Checkpoint:
     preprocessing = read_preprocessing(metadata["preprocessing"])
     network = Network(parse(metadata["network"]), preprocessing.shape)
-    model = _classifier(metadata, network) if kind == "classifier" else _generator(network)
+    model = _classifier(metadata, arrays, network) if kind == "classifier" else _generator(network)
     if network.activations > MAX_ACTIVATIONS:
         raise ValueError("its layers are too large to run")
     network.load({name.removeprefix(_WEIGHTS): array for name, array in arrays.items()})
@@ -136,16 +139,16 @@ def _assemble(kind: str, metadata: Metadata, arrays: dict[str, Array]) -> Checkp
     )
 
 
-def _classifier(metadata: Metadata, network: Network) -> Classifier:
+def _classifier(metadata: Metadata, arrays: dict[str, Array], network: Network) -> Classifier:
     classes, fields = [str(name) for name in metadata["classes"]], dict(metadata["head"])
     if network.output_shape != (BATCH, len(classes)):
         raise ValueError("its network does not give a probability for each class")
-    return Classifier(
-        network,
-        _HEADS[fields.pop("kind")](classes, **fields),
-        bool(metadata["flip"]),
-        bool(metadata["rotate"]),
-    )
+    head = _HEADS[fields.pop("kind")](classes, **fields)
+    classifier = Classifier(network, head, bool(metadata["flip"]), bool(metadata["rotate"]))
+    if summary := {n.removeprefix(_SUMMARY): arrays[n] for n in arrays if n.startswith(_SUMMARY)}:
+        summarised = network.layers[0 if classifier.has_frozen_backbone else -2]
+        classifier.familiarity = Familiarity.from_arrays(summary, network.outputs[summarised][-1])
+    return classifier
 
 
 def _generator(network: Network) -> Model:

@@ -14,10 +14,9 @@ from imagerec.data.images.stream import Decoded
 from imagerec.data.sources.walk import images_under
 from imagerec.errors import ImagerecError
 from imagerec.inference.batches import map_decoded
-from imagerec.models.model import mean_output
+from imagerec.models.classifier import Outputs
 from imagerec.runtime.backend import Array
 from imagerec.runtime.monitor import Monitor
-from imagerec.settings.declarations import PRETRAINED
 
 Result = TypeVar("Result")
 Images = ImageInput | Iterable[ImageInput]
@@ -53,30 +52,28 @@ class Predictor:
         self.checkpoint, self.threads, self.monitor = checkpoint, threads, monitor or Monitor()
         self.out_of_fold_hashes = checkpoint.out_of_fold_hashes[: None if out_of_fold else 0]
         self._extractor = None
-        if cache and checkpoint.settings.get("model") in PRETRAINED:
+        if cache and checkpoint.classifier.has_frozen_backbone:
             from imagerec.inference.features import FeatureExtractor
 
-            if len((classifier := checkpoint.classifier).network.stem_shape) == 2:
-                self._extractor = FeatureExtractor(classifier, checkpoint.preprocessing, cache)
+            self._extractor = FeatureExtractor(
+                checkpoint.classifier, checkpoint.preprocessing, cache
+            )
 
     def features(self, records: Array) -> Array:
         """Return the input of a classifier's last layer, or a generative model's code."""
-        model = self.checkpoint.model
-        if self._extractor:
-            return mean_output(
-                model.network.body[:-1], list(self._extractor(records).swapaxes(0, 1))
-            )
-        return model.features(records["pixels"])
+        return self.checkpoint.model.features(records["pixels"])
+
+    def outputs(self, records: Array) -> Outputs:
+        stored = list(self._extractor(records).swapaxes(0, 1)) if self._extractor else None
+        outputs = self.checkpoint.classifier.outputs(records["pixels"], stored)
+        if len(known := self.out_of_fold_hashes):
+            is_known = is_in(records["hash"], known)
+            places = known.searchsorted(records["hash"][is_known])
+            outputs.logits[is_known] = self.checkpoint.out_of_fold_logits[places]
+        return outputs
 
     def logits(self, records: Array) -> Array:
-        classifier, known = self.checkpoint.classifier, self.out_of_fold_hashes
-        if len(known) and is_in(records["hash"], known).any():
-            places = known.searchsorted(records["hash"]).clip(max=len(known) - 1)
-            logits: Array = self.checkpoint.out_of_fold_logits[places]
-            if (is_new := known[places] != records["hash"]).any():
-                logits[is_new] = self.logits(records[is_new])
-            return logits
-        return classifier.logits_from(self.features(records))
+        return self.outputs(records).logits
 
     def map(
         self, function: Callable[[Array, Array], Result], images: Sequence[ImageInput], task: str

@@ -2,11 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from imagerec.data.augment import Symmetry, symmetries
+from imagerec.models.familiarity import Familiarity
 from imagerec.models.heads.head import Head
 from imagerec.models.model import Model, mean_output
+from imagerec.nn.normalisation import Standardise
 from imagerec.runtime.backend import Array
+
+
+class Outputs(NamedTuple):
+    logits: Array
+    unfamiliar: Array | None  # None if the model has no summary of its training images.
 
 
 @dataclass
@@ -16,6 +24,7 @@ class Classifier(Model):
     head: Head
     flip: bool = False
     rotate: bool = False
+    familiarity: Familiarity | None = None
 
     @property
     def classes(self) -> list[str]:
@@ -32,13 +41,26 @@ class Classifier(Model):
     def views(self, images: Array) -> list[Array]:
         return [symmetry(images) for symmetry in self.symmetries]
 
+    @cached_property
+    def has_frozen_backbone(self) -> bool:
+        """Only a probe's layers start by standardising what the stem gives."""
+        return isinstance(self.network.body[0], Standardise)
+
     def features(self, images: Array) -> Array:
         """Return what the last layer takes."""
         return mean_output(self.layers[:-1], self.views(images))
 
-    def logits_from(self, features: Array) -> Array:
-        """The last layer is linear, so the views' mean features give their mean logits."""
-        return mean_output(self.layers[-1:], [features])
-
     def logits(self, images: Array) -> Array:
-        return self.logits_from(self.features(images))
+        """The last layer is linear, so the views' mean features give their mean logits."""
+        return mean_output(self.layers[-1:], [self.features(images)])
+
+    def outputs(self, images: Array, stem_outputs: list[Array] | None = None) -> Outputs:
+        """A frozen backbone is not run if its output for each view is given."""
+        if self.has_frozen_backbone:
+            stem_outputs = stem_outputs or [self.stem(view) for view in self.views(images)]
+            features = mean_output(self.network.body[:-1], stem_outputs)
+            summarised = mean_output([], stem_outputs)
+        else:
+            features = summarised = self.features(images)
+        logits, summary = mean_output(self.layers[-1:], [features]), self.familiarity
+        return Outputs(logits, summary.is_unfamiliar(summarised, images) if summary else None)

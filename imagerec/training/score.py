@@ -15,6 +15,7 @@ from imagerec.models.heads.scores import Scores
 from imagerec.models.model import Model
 from imagerec.runtime.backend import Array
 from imagerec.runtime.job import JobContext
+from imagerec.training.familiarity import summarise_images
 from imagerec.training.fit import Fitted, Outcome
 from imagerec.training.folds import CrossValidation, cross_validate
 from imagerec.training.load import Examples
@@ -61,6 +62,8 @@ def score(
         targets = np.concatenate([one.images.targets for one in evidence])
         logits = np.concatenate([one.logits for one in evidence])
         classifier.head = job.once(lambda: classifier.head.calibrated(logits, targets))
+
+    classifier.familiarity = summarise_images(plan, examples, classifier, job)
 
     judged = out_of_fold if plan.scores_out_of_fold else validation
     scores = classifier.head.scores(judged.logits, judged.images.targets) if judged else None

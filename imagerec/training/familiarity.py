@@ -1,0 +1,51 @@
+"""Gives a trained classifier its summary of what the training images look like."""
+
+import numpy as np
+
+from imagerec.data.dataset import Dataset
+from imagerec.data.splits.assignment import split_keys
+from imagerec.models.classifier import Classifier
+from imagerec.models.familiarity import SAMPLE_IMAGES, Familiarity, Sample, summarised_width
+from imagerec.models.model import mean_output
+from imagerec.runtime.backend import Array
+from imagerec.runtime.job import JobContext
+from imagerec.training.feeds import make_feed
+from imagerec.training.load import Examples
+from imagerec.training.plan import Plan
+
+SAMPLE_BYTES = 1 << 27
+
+
+def summarise_images(
+    plan: Plan, examples: Examples, classifier: Classifier, job: JobContext
+) -> Familiarity:
+    is_frozen, is_pretrained = classifier.has_frozen_backbone, bool(examples.pretrained)
+    width = None if is_pretrained else summarised_width(classifier.network)
+
+    def embeddings(images: Dataset) -> Array:
+        feed = make_feed(classifier, images, plan.augmentation.undistorted(), job.pool)
+        layers = [] if is_frozen else feed.layers[:-1]
+        return images.map_batches(
+            lambda chosen: mean_output(layers, feed.views(chosen))[:, :width],
+            feed.batch_size,
+            job.pool,
+        )
+
+    count = min(SAMPLE_IMAGES, SAMPLE_BYTES // examples.train.records.dtype["pixels"].itemsize)
+    train, validation = (
+        _lowest_hashes(one, count) for one in (examples.train, examples.validation)
+    )
+    sample = Sample(
+        embeddings(train),
+        train.map_batches(train.pixels, len(train), job.pool),
+        pictures=split_keys(train.hashes, np.zeros_like(train.groups), 0, train.copies),
+        split_keys=train.split_keys(0),
+    )
+    # A frozen backbone has not learned from the training images, so folds of those serve as well.
+    held_out = embeddings(validation) if validation and not is_frozen else None
+    return job.once(lambda: Familiarity.fit(sample, held_out, is_pretrained))
+
+
+def _lowest_hashes(images: Dataset, count: int) -> Dataset:
+    """Draw a sample that follows from the images' content alone."""
+    return images[images.hashes.argsort(kind="stable")[: max(1, count)]]
