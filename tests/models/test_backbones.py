@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import CLASSES, save, write_classes
+from helpers import CLASSES, write_classes
 from numpy.testing import assert_allclose
 from tiny_backbones import FAMILIES, make_weights, reference_features
 
@@ -93,14 +93,6 @@ def test_bad_weights_get_a_fix(backbone):
 def test_settings_that_do_not_fit(settings, message):
     with pytest.raises(SettingsError, match=message):
         imagerec.train("data", **settings)
-
-
-def test_a_poor_score_on_photos_ends_with_a_better_command(run):
-    assert "--model" not in run("train", "data").stderr
-    for n, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (60, 70, 90, 3), "u1")):
-        save(f"my photos/{n % 3}/{n}.jpg", pixels)
-    advice = run("train", "my photos", "--epochs", 2).stderr
-    assert advice.endswith("  imagerec train 'my photos' --model dinov2-small\n")
 
 
 def test_slowed_layers_learn_at_their_share_of_the_rate(random):

@@ -23,7 +23,7 @@ from imagerec.settings.presets import presets, read_settings
         ({"time": 5, "epochs": 5}, "Give one of them"),
         ({"pca": 0, "whiten": 1}, "--whiten would have no effect"),
         ({"pca": 999}, "more than the 144 values"),
-        ({"width": 8}, "--width would have no effect"),
+        ({"model": "mlp", "width": 8}, "--width would have no effect"),
         ({"optimizer": "muon", "hidden": []}, "for convolutions"),
         ({"val_fraction": 0, "patience": 2}, "needs validation images"),
         ({"val_fraction": 0, "min_accuracy": 0.5}, "needs validation images"),
