@@ -22,8 +22,10 @@ from imagerec.training.load import Examples
 from imagerec.training.loop import Record
 from imagerec.training.plan import Plan
 
-ENOUGH_TO_CALIBRATE = 50  # Validation images.
-SMALL_SET, SMALL_SET_FOLDS = 250, 3  # So few images are quick to train on a few times more.
+ENOUGH_IMAGES, ENOUGH_OF_A_CLASS = 50, 30  # To calibrate on.
+CALIBRATION_FOLDS = 3
+SMALL_SET = 250  # Images. So few are quick to train on a few times more.
+QUICK_WORK = 10**10  # Weights times images seen, which an MLP gets through in about a second.
 MOST_STORED_LOGITS = 1 << 20
 
 
@@ -55,8 +57,8 @@ def score(
         out_of_fold = HeldOut(examples.train, fitted.out_of_fold_logits)
 
     evidence = [one for one in (validation, out_of_fold) if one]
-    if not out_of_fold and len(examples.validation) < ENOUGH_TO_CALIBRATE:
-        folded = folded or _folds_of_small_set(plan, examples, fitted.outcome, job)
+    if not out_of_fold and _is_scant(plan, examples.validation):
+        folded = folded or _calibration_folds(plan, examples, fitted, job)
         evidence += [HeldOut(folded.images, folded.logits)] if folded else []
     if evidence:
         targets = np.concatenate([one.images.targets for one in evidence])
@@ -78,15 +80,28 @@ def score(
     return Scored(checkpoint, scores, judged.images if judged else examples.validation)
 
 
-def _folds_of_small_set(
-    plan: Plan, examples: Examples, outcome: Outcome, job: JobContext
+def _is_scant(plan: Plan, validation: Dataset) -> bool:
+    """Are there too few validation images to calibrate on, in all or of a rare class?"""
+    counts = plan.head.class_counts(validation.targets)
+    return len(validation) < ENOUGH_IMAGES or counts.min() < min(
+        ENOUGH_OF_A_CLASS, counts.max() / 4
+    )
+
+
+def _calibration_folds(
+    plan: Plan, examples: Examples, fitted: Fitted, job: JobContext
 ) -> CrossValidation | None:
     """Cross-validate for the sake of calibration alone, where that is quick and honest."""
-    settings = replace(outcome.settings, patience=None)
-    is_costly = settings.time or settings.fine_tune or examples.unlabelled
-    if len(examples.train) <= SMALL_SET and not (is_costly or plan.initial):
+    settings, images = replace(fitted.outcome.settings, patience=None), len(examples.train)
+    work = images * settings.epochs * fitted.classifier.network.size
+    is_quick = images <= SMALL_SET or (settings.model == "mlp" and work <= QUICK_WORK)
+    if is_quick and not (
+        settings.time or settings.fine_tune or examples.unlabelled or plan.initial
+    ):
         with suppress(ImagerecError):  # The finished model must not be lost over this.
-            return cross_validate(replace(plan, settings=settings), examples, SMALL_SET_FOLDS, job)
+            return cross_validate(
+                replace(plan, settings=settings), examples, CALIBRATION_FOLDS, job
+            )
     return None
 
 
