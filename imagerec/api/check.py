@@ -1,7 +1,6 @@
 """`check`: what is wrong with a data folder."""
 
 import os
-from collections import Counter
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -70,12 +69,19 @@ def check(
         suspects, judged = audit.suspects(plan, examples, job)
 
     classes, short = plan.head.classes or [NO_LABEL], partial(relative_to, os.fspath(data))
-    names = [classes[target] for target in found.targets.tolist()]
+    label_of = dict(zip(inventory.train.paths, inventory.train.labels, strict=True))
+    names = [label_of[path] or NO_LABEL for path in found.paths]
     splits = [source.split_of[path] for path in found.paths]
-    tally, sizes = Counter(zip(splits, names, strict=True)), found.traits["size"]
+    sizes, split_array = found.traits["size"], np.array(splits)
+
+    def counts(split: str) -> dict[str, int]:
+        targets = found.targets[split_array == split]
+        numbers = plan.head.class_counts(targets).tolist() if plan.head.classes else [len(targets)]
+        return dict(zip(classes, numbers, strict=True))
+
     usual_size, is_odd = audit.odd_sizes(sizes)
     result = Audit(
-        counts={split: {name: tally[split, name] for name in classes} for split in source.parts},
+        counts={split: counts(split) for split in source.parts},
         unreadable={short(path): cause for path, cause in examples.unreadable.items()},
         usual_size=usual_size,
         odd_sizes={short(found.paths[n]): tuple(sizes[n].tolist()) for n in np.flatnonzero(is_odd)},

@@ -17,6 +17,7 @@ from imagerec.outputs.run_files import RunFiles
 from imagerec.runtime.backend import Array
 from imagerec.runtime.files import PathLike
 from imagerec.runtime.job import job_context
+from imagerec.settings.declarations import LAYOUT_SETTINGS
 from imagerec.settings.presets import read_settings
 from imagerec.training.fit import fit
 from imagerec.training.grouping import group_examples
@@ -44,6 +45,7 @@ class ImageClassifier:
         options = dict(self._settings)
         threads, monitor = options.pop("threads", None), options.pop("monitor", None)
         settings = read_settings(options.pop("config", None) or (), options)
+        settings.refuse_unused(LAYOUT_SETTINGS, "fit takes one label for each image")
         images = as_images(images, many=True)
         classes, numbers = np.unique(_one_each(labels, len(images)), return_inverse=True)
         names = _class_names(classes)

@@ -8,6 +8,7 @@ from typing import Any
 
 from imagerec.api import DEFAULT_CHECKPOINT
 from imagerec.checkpoint.format import Checkpoint, load
+from imagerec.data.dataset import Dataset
 from imagerec.data.sources.opening import Unlabelled, open_source
 from imagerec.errors import SettingsError
 from imagerec.inference.gates import Gates, Recalls
@@ -16,7 +17,7 @@ from imagerec.outputs.cache_folder import open_cache
 from imagerec.outputs.purposes import CLASSIFIER
 from imagerec.outputs.run_files import RunFiles
 from imagerec.runtime.files import PathLike
-from imagerec.runtime.job import Communicator, job_context
+from imagerec.runtime.job import Communicator, JobContext, job_context
 from imagerec.runtime.monitor import Monitor
 from imagerec.settings.kinds import read_value, whole
 from imagerec.settings.presets import Configs, read_settings
@@ -26,7 +27,7 @@ from imagerec.training.fit import fit
 from imagerec.training.folds import CrossValidation, cross_validate
 from imagerec.training.grouping import group_examples
 from imagerec.training.inheritance import inherit
-from imagerec.training.inventory import list_images
+from imagerec.training.inventory import Inventory, list_images
 from imagerec.training.load import judge_unreadable
 from imagerec.training.prepare import plan_and_load
 from imagerec.training.resume import open_run
@@ -49,6 +50,7 @@ class TrainResult:
     advice: Advice | None  # What to try next, after a poor score.
     model: str  # The one that was trained, also under "auto".
     trained_images: int
+    has_tags: bool
     is_out_of_fold: bool  # Then `validation` scores each training image by a model without it.
     warning: str | None  # Says why `auto` could not train the best model.
 
@@ -126,15 +128,7 @@ def train(
         checkpoint, scores, scored_images = score(plan, examples, fitted, job, folded)
 
         judged, images = (folded.scores, folded.images) if folded else (scores, scored_images)
-        missed = job.once(
-            lambda: (
-                gates.judge(
-                    judged, images.paths.tolist(), images.groups, threads, job.monitor
-                ).missed
-                if judged
-                else []
-            )
-        )
+        missed = job.once(lambda: _missed_gates(gates, judged, images, inventory, job))
         path = run.finish(checkpoint, is_accepted=not missed)
 
     return TrainResult(
@@ -150,9 +144,22 @@ def train(
         advice=advise(plan, examples, judged),
         model=plan.settings.model,
         trained_images=len(examples.train),
+        has_tags=plan.settings.multi_label,
         is_out_of_fold=plan.scores_out_of_fold,
         warning=plan.warning,
     )
+
+
+def _missed_gates(
+    gates: Gates, scores: Scores | None, images: Dataset, inventory: Inventory, job: JobContext
+) -> list[str]:
+    if not gates:
+        return []
+    if not scores:
+        return ["No image could be kept apart, so there is no score to judge."]
+    doubts = ["The validation split has no labelled images."] * inventory.has_empty_validation
+    paths, threads = images.paths.tolist(), job.pool.threads
+    return gates.judge(scores, paths, images.groups, threads, job.monitor, doubts).missed
 
 
 def _check_validation(settings: Settings, has_folds: bool, starts_afresh: bool) -> None:

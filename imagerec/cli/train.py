@@ -11,7 +11,7 @@ from imagerec.cli import launcher, options
 from imagerec.cli.console import GATE_MISSED, Console, emit, say
 from imagerec.cli.settings import setting_flags
 from imagerec.errors import command_line, counted
-from imagerec.report.text import printable, span
+from imagerec.report.text import printable
 from imagerec.settings.declarations import CLASSIFIERS, LAYOUT_SETTINGS, settings_of
 from imagerec.settings.kinds import flag
 
@@ -73,28 +73,23 @@ def _as_object(result: "TrainResult") -> dict[str, object]:
         "restarts": result.restarts,
         "seconds": round(result.seconds, 3),
         "model": result.model,
-    }
+    } | (scores.record() if scores else {})
 
 
 def _as_text(result: "TrainResult") -> str:
+    from imagerec.report.tables import summary
+
     scores = result.validation
     trained_on = counted(result.trained_images, "image")
-    lines = [
-        f"Learned {len(result.classes):,} classes from {trained_on} in {result.seconds:.1f} s."
-    ]
+    learned = counted(len(result.classes), "tag" if result.has_tags else "class")
+    lines = [f"Learned {learned} from {trained_on} in {result.seconds:.1f} s."]
     if scores:
-        lines.append(
-            f"Validation accuracy {scores.accuracy:.1%} (balanced {scores.balanced_accuracy:.1%})"
-            f" on {counted(scores.images, 'image')}{', out of fold' * result.is_out_of_fold};"
-            f" 95% interval {span(scores.accuracy_interval)};"
-            f" always guessing the largest class scores {scores.baseline:.1%}."
-        )
+        lines.append(f"Validation {summary(scores)}.")
+    if scores and result.is_out_of_fold:
+        lines.append("Each image was scored by a model that was trained without it.")
     if folds := result.cross_validation:
-        pooled = folds.scores
         lines.append(
-            f"Cross-validated accuracy {pooled.accuracy:.1%} (balanced"
-            f" {pooled.balanced_accuracy:.1%}) over {len(folds.accuracies)} folds;"
-            f" 95% interval {span(pooled.accuracy_interval)}."
+            f"Cross-validated {summary(folds.scores)}, over {len(folds.accuracies)} folds."
         )
     elif not scores:
         lines.append("No images were held out, so there is no score.")

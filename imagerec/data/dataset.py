@@ -50,6 +50,16 @@ class Dataset:
     def has_features(self) -> bool:
         return "features" in (self.records.dtype.names or ())
 
+    @property
+    def label_keys(self) -> Array:
+        """One number for each image's label. For a class it is the class's own number."""
+        targets = np.atleast_2d(self.targets.T).astype(np.uint64)
+        factors = np.full(len(targets), 0x9E3779B97F4A7C15, np.uint64) ** np.arange(
+            len(targets), dtype="u8"
+        )
+        keys: Array = factors @ targets
+        return keys
+
     def pixels(self, chosen: Array | slice) -> Array:
         pixels: Array = self.records["pixels"][self.rows[chosen]]
         return pixels
@@ -105,7 +115,7 @@ class Dataset:
 
     def label_conflicts(self) -> list[tuple[str, str]]:
         """Return the paths of identical images that have different labels, in pairs."""
-        ordered = self[np.lexsort((self.targets, self.hashes))]
-        first, second = ordered[:-1], ordered[1:]
-        clash = (first.hashes == second.hashes) & (first.targets != second.targets)
-        return list(zip(first.paths[clash], second.paths[clash], strict=True))
+        order = np.lexsort((self.label_keys, self.hashes))
+        hashes, labels, paths = (one[order] for one in (self.hashes, self.label_keys, self.paths))
+        clash = (hashes[:-1] == hashes[1:]) & (labels[:-1] != labels[1:])
+        return list(zip(paths[:-1][clash], paths[1:][clash], strict=True))

@@ -27,11 +27,15 @@ def headline(scores: Scores) -> list[Figure]:
 
 def summary(scores: Scores) -> str:
     """Return the headline as one phrase, which starts in lower case."""
-    figures = [
-        f"{title[0].lower()}{title[1:]} {value}" + (f" ({note})" if "interval" in note else "")
-        for title, value, note in headline(scores)
-    ]
-    return f"{figures[0]} on {counted(scores.images, 'image')}; {', '.join(figures[1:])}"
+
+    def phrase(title: str, value: str, note: str) -> str:
+        name = title[0].lower() + title[1:]
+        if "always guessing" in note:
+            return f"always guessing the {name} scores {value}"
+        return f"{name} {value} ({note})" if "interval" in note else f"{name} {value}"
+
+    figures = [phrase(*figure) for figure in headline(scores)]
+    return f"{figures[0]} on {counted(scores.images, 'image')}; {'; '.join(figures[1:])}"
 
 
 def class_table(scores: Scores, most: int | None = None) -> Table:

@@ -21,7 +21,7 @@ class Advice(NamedTuple):
 
 
 def advise(plan: Plan, examples: Examples, scores: Scores | None) -> Advice | None:
-    if not scores or plan.warning or scores.record()["val_balanced_accuracy"] >= GOOD_SCORE:
+    if not scores or plan.warning or scores.balanced_accuracy >= GOOD_SCORE:
         return None
     traits, model = examples.train.traits, plan.settings.model
     if model not in PRETRAINED and np.median(traits["size"].min(axis=1)) >= PHOTO_SIDE:

@@ -18,6 +18,8 @@ from imagerec.training.inventory import Inventory
 from imagerec.training.load import Examples
 from imagerec.training.plan import Plan
 
+COMMON_TAGS = 10  # Images that have one set of tags.
+
 
 def group_examples(
     plan: Plan, inventory: Inventory, examples: Examples, job: JobContext
@@ -67,9 +69,15 @@ def _with_copies(images: Dataset, plan: Plan, job: JobContext) -> Dataset:
         return np.array(stored.reshape(len(stored), -1)[images.rows[chosen], plan.global_features])
 
     features = images.map_batches(summaries, 4096, job.pool) if images.has_features else None
-    labels = images.targets if images.targets.ndim == 1 and images.targets.any() else None
+    labels = _class_numbers(images) if plan.head.classes else None
     copies = job.once(lambda: find_copies(images.thumbnails, features, job.pool, labels))
     return replace(images, copies=copies)
+
+
+def _class_numbers(images: Dataset) -> Array:
+    """Each common set of tags counts as a class, and the rare sets together as one more."""
+    _, numbers, sizes = np.unique(images.label_keys, return_inverse=True, return_counts=True)
+    return np.where((sizes[numbers] >= COMMON_TAGS) | (images.targets.ndim == 1), numbers + 1, 0)
 
 
 def _grouped(images: Dataset, listing: Listing | None, rule: str) -> Dataset:

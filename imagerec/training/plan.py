@@ -13,7 +13,6 @@ from imagerec.models.catalogue import family_of
 from imagerec.models.classifier import Classifier
 from imagerec.models.family import Design, Task
 from imagerec.models.heads.head import Head
-from imagerec.models.heads.single_label import SingleLabel
 from imagerec.models.transfer import continuation, on_top_of, refining_defaults
 from imagerec.nn.network import Network
 from imagerec.runtime.job import JobContext
@@ -94,6 +93,7 @@ def make_plan(
         size=(rules.width, rules.height),
         color="grey" if rules.channels == 1 else "rgb",
         background=rules.background,
+        multi_label=inventory.train.tags is not None,
         val_fraction=_val_fraction(settings, inventory),
     )
     images = max(1, round(len(inventory.train.paths) * (1 - settings.val_fraction)))
@@ -102,7 +102,7 @@ def make_plan(
     plan = Plan(
         _with_defaults(settings, task, initial),
         task,
-        SingleLabel(inventory.classes),
+        inventory.head,
         rules,
         has_validation=bool(inventory.validation or settings.val_fraction),
         safe_lr=_with_defaults(settings.without("lr"), task, initial).lr,

@@ -183,7 +183,7 @@ def _datasets(examples: Examples) -> list[Dataset]:
 def _identity(examples: Examples) -> Array:
     """Return a column for each image: its hash, its label, and the number of its split."""
     columns = [
-        np.stack([images.hashes, images.targets.astype("u8"), np.full(len(images), split, "u8")])
+        np.stack([images.hashes, images.label_keys, np.full(len(images), split, "u8")])
         for split, images in enumerate(_datasets(examples))
     ]
     return np.concatenate(columns, axis=1)

@@ -14,6 +14,7 @@ from imagerec.data.sources.left_out import Exclusions, dicom_files, note_archive
 from imagerec.data.sources.listing import Listing, Source
 from imagerec.data.sources.masks import masks_among
 from imagerec.data.sources.names import classes_of, means_no_label, tags_of
+from imagerec.data.sources.shared_pictures import with_shared_pictures_merged
 from imagerec.data.sources.split_folders import held_back_inside
 from imagerec.data.sources.split_names import is_packaging, split_name
 from imagerec.data.sources.tags import split_tags
@@ -192,7 +193,7 @@ class FolderSource(Source):
             return listing
         parts = {name: split_tags(name, separator) if separator else [name] for name in counts}
         listing.set_tags(tags_of([parts[name] for name in listing.labels], known, self.request))
-        return listing
+        return with_shared_pictures_merged(listing)
 
 
 def _without(listing: Listing, paths: set[str]) -> Listing:
