@@ -1,4 +1,5 @@
 from .api.check import check as check
+from .api.cluster import cluster as cluster
 from .api.embed import embed as embed
 from .api.estimator import ImageClassifier as ImageClassifier
 from .api.evaluate import evaluate as evaluate

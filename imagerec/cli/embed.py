@@ -5,16 +5,26 @@ from typing import Any
 import click
 
 import imagerec
+from imagerec.api import DEFAULT_CHECKPOINT
 from imagerec.cli import options
 from imagerec.cli.console import FAILED, Console, say
+from imagerec.cli.settings import setting_flags
 from imagerec.errors import counted
+from imagerec.settings.declarations import PRETRAINED
 
 
 @click.command("embed")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@options.checkpoint
+@click.option("--checkpoint", metavar="FILE", help=f"The model.  [default: {DEFAULT_CHECKPOINT}]")
+@click.option(
+    "--model",
+    metavar="NAME",
+    help=f"In place of a checkpoint: auto, pixels, {', '.join(PRETRAINED)}.",
+)
+@setting_flags("weights", "size")
 @options.out("features.npz", "An .npz or .csv file.")
 @options.threads
+@options.caching
 @click.pass_context
 def command(context: click.Context, /, **arguments: Any) -> None:
     """Write a model's features for each image, with its path.
@@ -22,6 +32,7 @@ def command(context: click.Context, /, **arguments: Any) -> None:
     \b
     Example:
       imagerec embed photos/ --out features.csv
+      imagerec embed photos/ --model dinov2-small
     """
     with Console() as console:
         result = imagerec.embed(monitor=console, **arguments)

@@ -21,6 +21,7 @@ COMMANDS = (
     "evaluate",
     "predict",
     "check",
+    "cluster",
     "explain",
     "inspect",
     "export",

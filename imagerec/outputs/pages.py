@@ -48,7 +48,7 @@ def write_evaluation_page(
 
     context = {"result": result, "model": model, "mark": EVALUATION_PAGE.mark}
     context |= {"figures": figures, "tables": tables}
-    _write(
+    write_page(
         path, "evaluation", result.root, model.preprocessing if images else None, monitor, context
     )
 
@@ -56,10 +56,10 @@ def write_evaluation_page(
 def write_audit_page(
     path: PathLike, audit: Audit, data: PathLike, rules: Preprocessing | None, monitor: Monitor
 ) -> None:
-    _write(path, "audit", data, rules, monitor, {"audit": audit, "mark": AUDIT_PAGE.mark})
+    write_page(path, "audit", data, rules, monitor, {"audit": audit, "mark": AUDIT_PAGE.mark})
 
 
-def _write(
+def write_page(
     path: PathLike,
     template: str,
     root: PathLike,

@@ -191,6 +191,19 @@ class Sorter:
         return real_path.startswith(os.path.join(self._real_root, ""))
 
 
+def folders_of_other_images(root: PathLike, pattern: str, paths: Iterable[str]) -> set[str]:
+    """Name the folders in `root` that match `pattern`, and hold an image that is not in `paths`."""
+    if not (folders := [one for one in Path(root).glob(pattern) if one.is_dir()]):
+        return set()
+    known = Unrecorded(paths)
+    return {
+        folder.name
+        for folder in folders
+        for file in filter(os.path.isfile, images_under(str(folder)))
+        if (size := os.path.getsize(file)) and not known.take(size, digest_of(file))
+    }
+
+
 def _folder_names(labels: Collection[str]) -> dict[str, str]:
     """A label from a table can be anything, even "../x". Valid names are served first."""
     names, taken = {}, {UNSURE}
