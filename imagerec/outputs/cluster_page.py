@@ -11,7 +11,7 @@ from imagerec.runtime.monitor import Monitor
 
 CLUSTER_PAGE, PAGE_NAME = Purpose("page of clusters", (".html",), lambda _: False), "clusters.html"
 TYPICAL, ODD = 5, 3  # Images shown of each cluster.
-MOST_SHOWN = 300  # Clusters. The page then has about 10 MB.
+MOST_SHOWN = 300  # Clusters, so that the page stays small enough to open.
 
 
 class Shown(NamedTuple):
