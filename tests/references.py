@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 import onnx
-import onnxruntime
+
+from imagerec.onnx.engine import import_runtime
 
 
 def naive(x, weight, stride=1, padding=1):
@@ -24,7 +25,7 @@ def onnx_probabilities(model, images):
     """Run a standard ONNX model in ONNX Runtime, and check that OpenCV gives the same."""
     onnx.checker.check_model(model, full_check=True)
     file, images = model.SerializeToString(), np.ascontiguousarray(images, np.float32)
-    probabilities = onnxruntime.InferenceSession(file).run(None, {"images": images})[0]
+    probabilities = import_runtime().InferenceSession(file).run(None, {"images": images})[0]
     network = cv2.dnn.readNetFromONNX(np.frombuffer(file, np.uint8))
     for count in (len(images), 1):
         network.setInput(images[:count])

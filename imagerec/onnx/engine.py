@@ -1,8 +1,9 @@
 """Runs a network's frozen stem in ONNX Runtime, with 8-bit products in its quantised layers."""
 
+import importlib
+import os
+from types import ModuleType
 from typing import ClassVar
-
-import onnxruntime  # type: ignore[import-untyped]
 
 from imagerec.nn.activations import Gelu
 from imagerec.nn.convolution import windows
@@ -18,6 +19,12 @@ _OUTPUT = "features"
 _NO_INPUT = ""  # In place of the weights' zero point, which is 0.
 
 
+def import_runtime() -> ModuleType:
+    """ONNX Runtime sends usage data to Microsoft, unless it is told not to before it starts."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    return importlib.import_module("onnxruntime")
+
+
 class Engine:
     """A function from images, (batch, height, width, channels), to the output of the stem.
 
@@ -27,6 +34,7 @@ class Engine:
     """
 
     def __init__(self, network: Network) -> None:
+        onnxruntime = import_runtime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(

@@ -1,3 +1,4 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,7 +16,7 @@ from imagerec.nn.layer import Run
 from imagerec.nn.layout import Flatten
 from imagerec.nn.network import Network
 from imagerec.nn.quantised import QuantisedDense, quantise
-from imagerec.onnx.engine import Engine
+from imagerec.onnx.engine import Engine, import_runtime
 
 WEIGHTS = arrays("f4", array_shapes(min_dims=2, max_dims=2), elements=st.floats(-9, 9, width=32))
 
@@ -46,6 +47,13 @@ def test_an_answer_depends_on_neither_batch_nor_threads(random):
         apart = np.concatenate(list(threads.map(engine, images[:, None].astype(np.float32))))
     assert_array_equal(engine(images), apart)
     assert engine(images[:0]).shape == (0, 2)
+
+
+def test_telemetry_is_off_before_the_runtime_is_imported(monkeypatch):
+    import_runtime()
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    monkeypatch.setattr("importlib.import_module", lambda _: os.getenv("ORT_DISABLE_TELEMETRY"))
+    assert import_runtime() == "1"
 
 
 def test_the_largest_products_are_exact(random):
