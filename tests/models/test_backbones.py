@@ -3,9 +3,11 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from helpers import CLASSES, write_classes
 from numpy.testing import assert_allclose
+from references import onnx_probabilities
 from tiny_backbones import FAMILIES, make_weights, reference_features
 
 import imagerec
@@ -103,3 +105,15 @@ def test_slowed_layers_learn_at_their_share_of_the_rate(random):
     for parameter in network.trained:
         rate = 0.001 if parameter.name.startswith("0.") else 0.01
         assert_allclose((before - network.values)[parameter.span], rate, rtol=1e-3)
+
+
+def test_fine_tuning_dino_refines_its_last_block_and_exports(backbone):
+    imagerec.train("data", **backbone("dinov2-small"), fine_tune=True, stages=1, epochs=5)
+    classifier = imagerec.load("model.npz").classifier
+    matrices = [one for one in classifier.network.trained if one.value.ndim == 2]
+    assert len(matrices) == 4 + 1
+    published = make_weights(FAMILIES["dinov2-small"])["encoder.layer.1.mlp.fc1.weight"]
+    assert 0 < np.abs(matrices[2].stored() - published).max() < 0.1 * published.std()
+    imagerec.export("model.onnx")
+    expected = classifier.head.probabilities(classifier.network(IMAGES, Run())[0])
+    assert_allclose(onnx_probabilities(onnx.load("model.onnx"), IMAGES), expected, atol=1e-4)

@@ -1,17 +1,18 @@
-"""The real backbones against their publishers' code. The first run downloads 580 MB."""
+"""The real backbones against their publishers' code. The first run downloads 240 MB."""
 
 from dataclasses import replace
 
-import huggingface_hub.constants  # noqa: F401  # It finds the user's cache before tests hide it.
 import numpy as np
 import onnx
 import pytest
+from huggingface_hub import try_to_load_from_cache  # Finds the user's cache before tests hide it.
 from numpy.testing import assert_allclose
 from published_features import FILE, picture
 from references import onnx_probabilities
 
 from imagerec.errors import WeightsUnavailable
 from imagerec.models.backbones.published import BACKBONES
+from imagerec.models.backbones.weights import WEIGHTS_FILE
 from imagerec.models.classifier import Classifier
 from imagerec.models.export import to_onnx
 from imagerec.models.family import Task
@@ -21,7 +22,7 @@ from imagerec.nn.layer import Run
 from imagerec.nn.network import Network
 from imagerec.settings.values import Settings
 
-IMAGE = picture()
+IMAGE, LARGEST_DOWNLOAD = picture(), 200e6
 
 
 def classifier(name, **changes):
@@ -33,7 +34,7 @@ def classifier(name, **changes):
     except WeightsUnavailable as error:
         pytest.skip(str(error))
     network.initialise(random)
-    return Classifier(network, SingleLabel(list("abc")), flip=True)
+    return Classifier(network, SingleLabel(list("abc")))
 
 
 def error(features, name):
@@ -44,6 +45,10 @@ def error(features, name):
 
 @pytest.mark.parametrize("name", BACKBONES)
 def test_the_engine_is_close_to_the_published_features(name):
+    release = BACKBONES[name].release
+    cached = try_to_load_from_cache(release.repository, WEIGHTS_FILE, revision=release.revision)
+    if release.size > LARGEST_DOWNLOAD and not cached:
+        pytest.skip(f"{name} is large, so it is tested only where it has been used.")
     assert error(classifier(name).stem(IMAGE), name) < 0.12
 
 
@@ -59,6 +64,6 @@ def test_exports_run_in_onnx_runtime_and_opencv(name, random):
     model = classifier(name)
     last = model.network.layers[-1].weight
     last.value[...] = random.normal(0, 0.01, last.shape)
-    logits = np.mean([model.network(view, Run())[0] for view in model.views(IMAGE)], axis=0)
+    logits = model.network(IMAGE, Run())[0]
     exported = onnx_probabilities(onnx.load_from_string(to_onnx(model, {})), IMAGE)
     assert_allclose(exported, model.head.probabilities(logits), atol=1e-3)
