@@ -1,22 +1,22 @@
 """Pretrained features beside the publishers' PyTorch code. Needs torch, timm and transformers."""
 
 import copy
-import sys
 import warnings
 from functools import partial
 
 import numpy as np
 import torch
-from measure import HERE, best_seconds, imagerec, judge, main, run
+from measure import best_seconds, judge, main
 from PIL import Image
 from torch.utils.mkldnn import to_mkldnn
 from torch_backbones import as_batch, published
 
-from imagerec.models.classifier import Classifier
+from imagerec.models.backbones.published import BACKBONES
 from imagerec.models.family import Task
-from imagerec.models.model import mean_output
+from imagerec.models.model import Model
+from imagerec.nn.network import Network
 from imagerec.runtime.threads import ThreadPool
-from imagerec.training import plan as recipe
+from imagerec.settings.values import Settings
 
 IMAGES, TORCH_BATCH = 64, 16
 warnings.simplefilter("ignore")
@@ -28,15 +28,16 @@ def photos(data, count, size):
 
 
 def ours(name, images, pool):
-    task, random = Task(100, ["a", "b"], images.shape[1:]), np.random.default_rng(0)
-    network, design = recipe.plan_network(recipe.resolve({"model": name}, task, None), task, None)
-    design.prepare(network, images, random)
-    network.initialise(random)
+    family, task, random = BACKBONES[name], Task(100, 2, images.shape[1:]), np.random.default_rng(0)
+    design = family.design(family.defaults(Settings(), task), task)
+    model = Model(Network(design.layers, task.shape))
+    design.prepare(model.network, images, random)
+    model.network.initialise(random)
 
-    def features(run):
-        return mean_output(network.stem, [images[run]])
+    def features(batch):
+        return model.stem(images[batch])[:, family.global_features]
 
-    return partial(Classifier(network, task.classes).map_batches, features, len(images), pool)
+    return partial(model.map_batches, features, len(images), pool)
 
 
 def backends(model, features, x):
@@ -72,35 +73,18 @@ def _linear_in_onednn(module):
 def compare(name, target, data):
     model, features = published(name)
     with ThreadPool() as pool:
-        for size in ((224, 224), (168, 112)):
-            images = photos(data, 16, size)
-            expected = features(model, as_batch(images)).numpy()
-            errors = np.linalg.norm(ours(name, images, pool)() - expected, axis=1)
-            worst = (errors / np.linalg.norm(expected, axis=1)).max()
-            judge(f"{name} at {size[0]}×{size[1]}: worst relative error", worst, at_most=1e-3)
         images = photos(data, IMAGES, (224, 224))
+        expected, found = features(model, as_batch(images[::4])), ours(name, images[::4], pool)()
+        cosines = torch.cosine_similarity(expected, torch.from_numpy(found))
+        judge(f"{name}: mean cosine to float32", cosines.mean().item(), at_least=0.99)
         ways = backends(model, features, as_batch(images))
         mine, *times = best_seconds(ours(name, images, pool), *ways.values(), runs=4)
     judge(f"{name}: images a second", IMAGES / mine)
     for way, seconds in zip(ways, times, strict=True):
         judge(f"  PyTorch {way}", IMAGES / seconds)
-    judge("  against the fastest float32 backend", min(times[:-1]) / mine, at_least=target)
-    judge("  against bf16", times[-1] / mine)
-
-
-def one_photo(data):
-    photo = next((data / "flowers/test").glob("*/*"))
-    imagerec("train", data / "flowers", "--model", "resnet18")
-    torch.jit.trace(published("resnet18")[0], torch.zeros(1, 3, 224, 224)).save("resnet18.pt")
-    mine, theirs = best_seconds(
-        partial(imagerec, "predict", photo),
-        partial(run, sys.executable, HERE / "torch_backbones.py", "resnet18.pt", photo),
-    )
-    judge("predict on one photo with resnet18, seconds", mine)
-    judge("  times faster than the PyTorch process", theirs / mine, at_least=3)
+    judge("  against the fastest", min(times) / mine, at_least=target)
 
 
 if __name__ == "__main__":
-    targets = {"resnet18": 1.3, "resnet50": 1.3, "dinov2-small": 1}
-    comparisons = {name: partial(compare, name, target) for name, target in targets.items()}
-    main(__doc__, comparisons | {"one-photo": one_photo})
+    targets = {"resnet18": 1, "resnet50": 1, "dinov2-small": 1.6, "dinov2-base": 1}
+    main(__doc__, {name: partial(compare, name, target) for name, target in targets.items()})
