@@ -30,8 +30,8 @@ class Comparison(NamedTuple):
     def sentence(self) -> str:
         return (
             f"On {counted(self.images, 'image')} new to both, the baseline scores"
-            f" {self.baseline_accuracy:.2%} and this model {self.accuracy:.2%}:"
-            f" {self.newly_wrong:,} newly wrong and {self.newly_right:,} newly right."
+            f" {self.baseline_accuracy:.2%} and this model {self.accuracy:.2%},"
+            f" with {self.newly_wrong:,} newly wrong and {self.newly_right:,} newly right."
         )
 
 
