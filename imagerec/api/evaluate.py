@@ -8,7 +8,8 @@ import numpy as np
 
 from imagerec.api import DEFAULT_CHECKPOINT, DEFAULT_GENERATOR
 from imagerec.checkpoint.format import Checkpoint, load
-from imagerec.data.sources.listing import SPLIT_NAMES, SPLITS, Listing, Source
+from imagerec.data.hashes import is_in
+from imagerec.data.sources.listing import SPLIT_NAMES, SPLITS, Listing, Source, relative_to
 from imagerec.data.sources.opening import Unlabelled, open_source
 from imagerec.errors import ImagerecError, SettingsError, counted, some_of, suggestion
 from imagerec.inference.by_class import Thresholds, read_thresholds
@@ -23,6 +24,7 @@ from imagerec.outputs.pages import page_path, write_evaluation_page
 from imagerec.outputs.purposes import EVALUATION_PAGE, MISTAKES
 from imagerec.report.evaluation import Evaluation, drop_remarks
 from imagerec.report.gates import absent_classes
+from imagerec.report.unfamiliar import Unfamiliar
 from imagerec.runtime.backend import Array
 from imagerec.runtime.files import PathLike, write_text
 from imagerec.runtime.monitor import Monitor
@@ -44,6 +46,7 @@ def evaluate(
     min_accuracy: float | None = None,
     min_class_recall: Recalls | None = None,
     baseline: PathLike | Checkpoint | None = None,
+    max_unfamiliar: float | None = None,
     report: PathLike | None = None,
     images: bool = True,
     mistakes: PathLike | None = None,
@@ -64,8 +67,8 @@ def evaluate(
     if baseline and include_seen:
         raise SettingsError("--baseline compares on unseen images, so --include-seen cannot apply.")
     monitor, model = monitor or Monitor(), load(checkpoint)
-    gates, classes = Gates(min_accuracy, min_class_recall, baseline), model.classifier.classes
-    gates.check_classes(classes)
+    gates = Gates(min_accuracy, min_class_recall, baseline, max_unfamiliar)
+    gates.check_classes(classes := model.classifier.classes)
     thresholds = read_thresholds(threshold, classes)
     head = model.classifier.head.with_thresholds(thresholds)
     report = page_path(report, EVALUATION_PAGE, images, overwrite, data, classes)
@@ -75,17 +78,26 @@ def evaluate(
     listing, unknown = _known_part(head, _choose_split(source, split))
     targets = head.targets(listing)
 
-    def score(records: Array, places: Array) -> Scores:
-        return head.scores(predictor.logits(records), targets[places])
+    def score(records: Array, places: Array) -> tuple[Scores, dict[int, bool]]:
+        """Also say, by place, which of the images that it was not trained on are unfamiliar."""
+        logits, unfamiliar = predictor.outputs(records)
+        is_new, flags = ~is_in(records["hash"], model.train_hashes), {}
+        if unfamiliar is not None:
+            flags = dict(zip(places[is_new].tolist(), unfamiliar[is_new].tolist(), strict=True))
+        return head.scores(logits, targets[places]), flags
 
     with open_cache(data, cache, cache_dir, cache_limit, monitor) as store:
         out_of_fold = split_of(listing) == "train" and not include_seen
         predictor = Predictor(model, threads, monitor, store, out_of_fold)
         found = evaluate_listing(score, predictor, listing, include_seen, given.group, bool(gates))
-    scores = Scores.joined(found.results)
+    scores = Scores.joined([part for part, _ in found.results])
+    unfamiliar = _unfamiliar([flags for _, flags in found.results], listing, os.fspath(data))
     doubts = _doubts(source, listing, bool(split), unknown)
-    verdict = gates.judge(scores, found.paths, found.groups, threads, monitor, doubts, thresholds)
+    verdict = gates.judge(
+        scores, found.paths, found.groups, threads, monitor, doubts, thresholds, unfamiliar
+    )
     remarks = [doubt for doubt in doubts + absent_classes(scores) if doubt not in verdict.missed]
+    remarks += [] if thresholds else _drop_remarks(scores, model)
     result = Evaluation(
         scores,
         split=found.split,
@@ -94,7 +106,8 @@ def evaluate(
         excluded=found.excluded,
         unknown_classes=dict(unknown),
         unreadable=found.unreadable,
-        remarks=remarks + ([] if thresholds else _drop_remarks(scores, model)),
+        familiarity=unfamiliar,
+        remarks=remarks + (unfamiliar.remarks if unfamiliar else []),
         verdict=verdict,
     )
     if mistakes:
@@ -125,6 +138,12 @@ def _doubts(source: Source, listing: Listing, is_asked: bool, unknown: Counter[s
         counts = [f"{name} ({counted(count, 'image')})" for name, count in unknown.most_common()]
         doubts.append(f"The score leaves out classes that the model lacks: {some_of(counts)}.")
     return doubts
+
+
+def _unfamiliar(batches: list[dict[int, bool]], listing: Listing, root: str) -> Unfamiliar | None:
+    places = [place for flags in batches for place, is_flagged in flags.items() if is_flagged]
+    paths = [relative_to(root, listing.paths[place]) for place in places]
+    return Unfamiliar(paths, images) if (images := sum(map(len, batches))) else None
 
 
 def _drop_remarks(scores: Scores, model: Checkpoint) -> list[str]:

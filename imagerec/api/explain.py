@@ -58,7 +58,7 @@ def explain(
     pixels = rules(picture)
     with ThreadPool(threads) as pool:
         (probabilities,) = classifier.head.probabilities(logits := classifier.logits(pixels[None]))
-        (answer,) = classifier.head.answers(logits, 1, 0.0)
+        (answer,) = classifier.head.answers(logits, 1)
         number = classifier.classes.index(label or answer.top[0].label)
         heat = evidence(classifier, pixels, number, pool)
     result = Explanation(classifier.classes[number], float(probabilities[number]), heat)

@@ -20,16 +20,24 @@ if TYPE_CHECKING:
 SORTING_CONFIDENCE = 0.7  # Unless thresholds decide the labels.
 
 
-class Prediction(NamedTuple):
-    """The answer for one image. There is no label below `min_confidence`, or with an `error`."""
-
+class _Fields(NamedTuple):
     path: str  # For an image in memory, its place, as in "<image 0>".
     label: str | None = None  # Tags are joined by semicolons.
     probability: float = 0.0
     top: tuple[Guess, ...] = ()
     error: str | None = None
+
+
+class Prediction(_Fields):
+    """The answer for one image. There is no label if it is withheld, or with an `error`.
+
+    It unpacks into the five fields above. Like `os.stat_result`, it has more by name alone.
+    """
+
     labels: tuple[str, ...] = ()  # The tags, or else the one label.
     probabilities: dict[str, float] | None = None  # Of each tag.
+    unfamiliar: bool | None = None  # None if the model has no summary of its training images.
+    guess: str | None = None  # The label that was withheld.
 
 
 def predict(
@@ -46,6 +54,7 @@ def predict(
 ) -> Iterator[Prediction]:
     """Yield a prediction for each image, in order. A folder stands for the images under it.
 
+    A `min_confidence` above 0 withholds the labels of unsure and of unfamiliar images.
     `threshold` maps a class to the probability from which it is given.
     With `sort_into`, each image is copied or linked there by class as its prediction is yielded.
     A `Sorter` in place of a folder carries one run of sorting through many calls.
@@ -55,9 +64,11 @@ def predict(
     model = load(checkpoint)
     classes = model.classifier.classes
     head = model.classifier.head.with_thresholds(read_thresholds(threshold, classes))
-    if min_confidence is None:
-        min_confidence = SORTING_CONFIDENCE if sort_into and not head.thresholds else 0.0
-    if not 0 <= min_confidence <= 1:
+    if min_confidence is None and sort_into:
+        min_confidence = 0.0 if head.thresholds else SORTING_CONFIDENCE
+    elif not min_confidence:
+        min_confidence = None
+    elif not 0 < min_confidence <= 1:
         raise SettingsError(f"--min-confidence must be from 0 to 1, not {min_confidence}.")
     if link and not sort_into:
         raise SettingsError("--link goes with --sort-into DIR.")
@@ -85,16 +96,26 @@ def _predictions(
     head: Head,
     images: Sequence[ImageInput],
     top_k: int,
-    min_confidence: float,
+    min_confidence: float | None,
 ) -> Iterator[Prediction]:
-    def answer(records: Array, _: Array) -> list[Answer]:
-        return head.answers(predictor.logits(records), top_k, min_confidence)
+    """With `min_confidence`, unsure and unfamiliar images get no label."""
+
+    def answer(records: Array, _: Array) -> list[tuple[Answer, bool | None]]:
+        logits, unfamiliar = predictor.outputs(records)
+        flags = [None] * len(logits) if unfamiliar is None else unfamiliar.tolist()
+        return list(zip(head.answers(logits, top_k), flags, strict=True))
+
+    def prediction(name: str, answer: Answer, unfamiliar: bool | None) -> Prediction:
+        if min_confidence is not None and (unfamiliar or answer.probability < min_confidence):
+            result = Prediction(name, None, answer.probability, answer.top)
+            result.guess = answer.label
+        else:
+            result = Prediction(name, answer.label, answer.probability, answer.top)
+            result.labels = answer.labels
+        result.probabilities, result.unfamiliar = answer.probabilities, unfamiliar
+        return result
 
     for batch in predictor.map(answer, images, "Predicting"):
-        answers = iter(batch.result or ())
+        results = iter(batch.result or ())
         for name, fault in zip(batch.names, batch.faults, strict=True):
-            if fault:
-                yield Prediction(name, error=fault)
-            else:
-                label, probability, top, labels, probabilities = next(answers)
-                yield Prediction(name, label, probability, top, None, labels, probabilities)
+            yield Prediction(name, error=fault) if fault else prediction(name, *next(results))

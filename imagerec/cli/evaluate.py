@@ -28,6 +28,12 @@ if TYPE_CHECKING:
 @setting_flags("group", *LAYOUT_SETTINGS)
 @options.threshold
 @options.gates
+@click.option(
+    "--max-unfamiliar",
+    type=float,
+    metavar="X",
+    help="Exit 3 if a larger share of the images (0 to 1) is unlike the training images.",
+)
 @options.report
 @click.option("--mistakes", metavar="FILE.csv", help="List every misclassified file.")
 @click.option("--markdown", is_flag=True, help="Print a summary in Markdown.")
@@ -91,11 +97,13 @@ def _as_text(result: "Evaluation") -> str:
     from imagerec.report import tables
 
     scores = result.scores
-    figures = [
+    figures: list[tuple[str, str, str]] = [
         *tables.headline(scores),
         ("Loss", f"{scores.loss:.4f}", ""),
         ("Calibration error", f"{scores.calibration_error:.1%}", "probability against share right"),
     ]
+    if result.unfamiliar is not None:
+        figures.append(("Unfamiliar", f"{result.unfamiliar:.1%}", "unlike the training images"))
     makers = (
         tables.class_table,
         tables.confusion_table,

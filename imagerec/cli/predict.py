@@ -26,7 +26,10 @@ if TYPE_CHECKING:
     "--top-k", type=click.IntRange(1), default=1, metavar="K", help="Show the K best classes."
 )
 @click.option(
-    "--min-confidence", type=float, metavar="P", help="Give no label below probability P."
+    "--min-confidence",
+    type=float,
+    metavar="P",
+    help="Give no label below probability P, nor to an unfamiliar image; 0 labels all.",
 )
 @options.threshold
 @click.option(
@@ -68,16 +71,20 @@ def command(
     if as_csv:
         emit(_csv_header(model.classifier.head, arguments["top_k"]), flush=False)
     as_line = _as_json if as_json else _as_csv if as_csv else _as_text
-    failed = False
+    failed, looked_at, unfamiliar = False, 0, []
 
     def answers(console: Console) -> Iterator[bool]:
         """Print each answer, and yield whether standard output took it."""
-        nonlocal failed
+        nonlocal failed, looked_at
         for run in _runs(paths):
             for prediction in imagerec.predict(run, model, monitor=console, **arguments):
                 if prediction.error:
                     failed = True
                     console.unreadable(prediction.path, prediction.error)
+                looked_at += prediction.unfamiliar is not None
+                if prediction.unfamiliar:
+                    unfamiliar.append(prediction.path)
+                    console.note(f"Unfamiliar: {prediction.path}")
                 if as_json or not prediction.error:
                     yield emit(as_line(prediction), flush=False)
             yield emit("", end="")
@@ -86,6 +93,11 @@ def command(
         for is_read in answers(console):
             if not (is_read or sorter):  # Sorting goes on without a reader.
                 break
+    if unfamiliar:
+        from imagerec.report.unfamiliar import Unfamiliar
+
+        tally = Unfamiliar(unfamiliar, looked_at)
+        say(tally.sentence, *tally.remarks)
     if sorter:
         say(sorter.summary())
     context.exit(FAILED if failed else 0)
@@ -128,16 +140,18 @@ def _as_json(prediction: "Prediction") -> str:
     }
     if prediction.probabilities:
         fields |= {"labels": prediction.labels, "probabilities": prediction.probabilities}
-    return json.dumps(fields)
+    return json.dumps(fields | {"unfamiliar": prediction.unfamiliar, "guess": prediction.guess})
 
 
 def _as_csv(prediction: "Prediction") -> str:
     listed = (f"{probability:.4f}" for probability in (prediction.probabilities or {}).values())
-    return csv_line([*_cells(prediction, csv_cell), *listed])
+    unfamiliar = {True: "true", False: "false", None: ""}[prediction.unfamiliar]
+    guess = csv_cell(prediction.guess or "")
+    return csv_line([*_cells(prediction, csv_cell), *listed, unfamiliar, guess])
 
 
 def _csv_header(head: "Head", top_k: int) -> str:
     places = range(2, min(top_k, len(head.classes)) + 1)
     runners_up = (f"{name}_{n}" for n in places for name in ("label", "probability"))
     listed = (csv_cell(f"p_{name}") for name in head.listed_classes)
-    return csv_line(["path", "label", "probability", *runners_up, *listed])
+    return csv_line(["path", "label", "probability", *runners_up, *listed, "unfamiliar", "guess"])

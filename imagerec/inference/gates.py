@@ -13,6 +13,7 @@ from imagerec.models.classifier import Classifier
 from imagerec.models.heads.scores import Labels, Scores
 from imagerec.report import gates
 from imagerec.report.gates import Comparison, Verdict
+from imagerec.report.unfamiliar import Unfamiliar
 from imagerec.runtime.backend import Array
 from imagerec.runtime.files import PathLike
 from imagerec.runtime.monitor import Monitor
@@ -27,8 +28,11 @@ class Gates:
         min_accuracy: float | None,
         min_class_recall: Recalls | None,
         baseline: PathLike | Checkpoint | None,
+        max_unfamiliar: float | None = None,
     ) -> None:
-        self.accuracy = None
+        self.accuracy = self.unfamiliar = None
+        if max_unfamiliar is not None:
+            self.unfamiliar = read_value("max_unfamiliar", PROPORTION, max_unfamiliar)
         if min_accuracy is not None:
             self.accuracy = read_value("min_accuracy", PROPORTION, min_accuracy)
         recalls = min_class_recall
@@ -48,8 +52,14 @@ class Gates:
     @property
     def options(self) -> list[str]:
         """Name the gates that are set."""
-        are_set = self.accuracy is not None, self.recalls, self.baseline
-        return list(compress(("min_accuracy", "min_class_recall", "baseline"), are_set))
+        are_set = (
+            self.accuracy is not None,
+            self.recalls,
+            self.baseline,
+            self.unfamiliar is not None,
+        )
+        names = "min_accuracy", "min_class_recall", "baseline", "max_unfamiliar"
+        return list(compress(names, are_set))
 
     def check_classes(self, classes: Sequence[str]) -> None:
         check_names("min_class_recall", filter(None, self.recalls), classes)
@@ -63,6 +73,7 @@ class Gates:
         monitor: Monitor,
         doubts: Sequence[str] = (),
         thresholds: Thresholds | None = None,
+        unfamiliar: Unfamiliar | None = None,
     ) -> Verdict:
         """`paths` and `groups` are the scored images'. The baseline gets the same `thresholds`.
 
@@ -84,6 +95,9 @@ class Gates:
                 f" {scores.classes[lowest].recall:.4f} against {leasts[lowest]:g}."
             )
             misses[met] = gates.recall_gate(scores, leasts)
+        if self.unfamiliar is not None:
+            met = f"The share of unfamiliar images is at most {self.unfamiliar:g}."
+            misses[met] = gates.unfamiliar_gate(unfamiliar, self.unfamiliar)
         if self.baseline:
             old = Predictor(self.baseline, threads, monitor, out_of_fold=True)
             worse, comparison = _against(old, scores, paths, groups, thresholds or {})
@@ -102,7 +116,7 @@ def _against(
     head = head.with_thresholds({name: p for name, p in thresholds.items() if name in head.classes})
 
     def predict(records: Array, _: Array) -> list[Labels]:
-        return [answer.labels for answer in head.answers(old.logits(records), 1, 0.0)]
+        return [answer.labels for answer in head.answers(old.logits(records), 1)]
 
     found = map_unseen(predict, old, paths, groups, "Evaluating the baseline")
     true, new = (scores.names(one[found.places]) for one in (scores.labels, scores.predicted))

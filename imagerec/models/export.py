@@ -10,20 +10,31 @@ from imagerec.onnx.graph import INPUT
 from imagerec.onnx.layers import NetworkGraph
 
 
-def to_onnx(classifier: Classifier, metadata: dict[str, str]) -> bytes:
-    """The input `images` is float32 (batch, height, width, channels), from 0 to 255."""
+def to_onnx(classifier: Classifier, metadata: dict[str, str], unfamiliar: bool = False) -> bytes:
+    """The input `images` is float32 (batch, height, width, channels), from 0 to 255.
+
+    With `unfamiliar`, a second output is 1 for an image unlike the training images, and else 0.
+    """
     network = classifier.network
-    graph = NetworkGraph(network)
-    shape = (BATCH, *network.example_shape)
-    views = (_view(graph, symmetry, shape) for symmetry in classifier.symmetries)
-    logits = reduce(
-        partial(graph.node, "Add"), (graph.chain(network.layers, x, shape) for x in views)
-    )
-    if classifier.view_count > 1:
-        logits = graph.node("Mul", logits, 1 / classifier.view_count)
-    probabilities = classifier.head.to_onnx(graph, logits)
-    shapes = network.example_shape, network.output_shape[1:]
-    return graph.model(probabilities, "probabilities", shapes, metadata)
+    graph, shape = NetworkGraph(network), (BATCH, *network.example_shape)
+
+    def mean(views: list[str]) -> str:
+        total = reduce(partial(graph.node, "Add"), views)
+        return graph.node("Mul", total, 1 / len(views)) if len(views) > 1 else total
+
+    # The summary describes what a frozen backbone gives, or else what the last layer takes.
+    split = -len(network.body) if classifier.has_frozen_backbone else -1
+    early, late = network.layers[:split], network.layers[split:]
+    features = [
+        graph.chain(early, _view(graph, one, shape), shape) for one in classifier.symmetries
+    ]
+    middle = network.outputs[early[-1]] if early else shape
+    logits = mean([graph.chain(late, x, middle) for x in features])
+    outputs = {"probabilities": (classifier.head.to_onnx(graph, logits), network.output_shape[1:])}
+    if unfamiliar and (summary := classifier.familiarity):
+        flags = summary.to_onnx(graph, mean(features), INPUT, network.example_shape)
+        outputs["unfamiliar"] = flags, (1,)
+    return graph.model(network.example_shape, outputs, metadata)
 
 
 def _view(graph: NetworkGraph, symmetry: Symmetry, shape: Shape) -> str:

@@ -59,7 +59,7 @@ def _stem_model(network: Network) -> bytes:
     graph = _FusedGraph(network)
     features = graph.chain(network.stem, INPUT, (BATCH, *network.example_shape))
     shapes = network.example_shape, _batch_first(network.outputs[network.stem[0]])
-    return graph.model(features, _OUTPUT, shapes, {})
+    return graph.model(shapes[0], {_OUTPUT: (features, shapes[1])}, {})
 
 
 class _FusedGraph(NetworkGraph):

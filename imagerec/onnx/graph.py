@@ -52,16 +52,14 @@ class Graph:
         return name
 
     def model(
-        self,
-        result: str,
-        name: str,
-        shapes: tuple[Shape, Shape],
-        metadata: Mapping[str, str],
+        self, shape: Shape, outputs: Mapping[str, tuple[str, Shape]], metadata: Mapping[str, str]
     ) -> bytes:
-        """Return a file whose output `name` is `result`. The shapes are of one input and output."""
-        nodes = [*self._nodes, messages.node("Identity", [result], [name], {})]
-        ports = messages.port(INPUT, shapes[0]), messages.port(name, shapes[1])
-        graph = messages.graph(nodes, self._constants.values(), *ports)
+        """Return a file. Each output has a name, a node and a shape. Shapes are for one image."""
+        nodes, ports = [*self._nodes], []
+        for name, (result, own_shape) in outputs.items():
+            nodes.append(messages.node("Identity", [result], [name], {}))
+            ports.append(messages.port(name, own_shape))
+        graph = messages.graph(nodes, self._constants.values(), messages.port(INPUT, shape), ports)
         return messages.model(graph, self.opsets, metadata)
 
     def _name(self, operand: Operand) -> str:

@@ -39,8 +39,10 @@ def port(name: str, example_shape: Sequence[int]) -> bytes:
     return _message({1: name, 2: _message({1: tensor_type})})
 
 
-def graph(nodes: list[bytes], constants: Iterable[bytes], source: bytes, result: bytes) -> bytes:
-    return _message({1: nodes, 2: "imagerec", 5: list(constants), 11: source, 12: result})
+def graph(
+    nodes: list[bytes], constants: Iterable[bytes], source: bytes, results: list[bytes]
+) -> bytes:
+    return _message({1: nodes, 2: "imagerec", 5: list(constants), 11: source, 12: results})
 
 
 def model(graph: bytes, opsets: Mapping[str, int], metadata: Mapping[str, str]) -> bytes:

@@ -11,6 +11,7 @@ from imagerec.models.heads.scores import Scores, interval
 from imagerec.report.gates import Verdict
 from imagerec.report.markdown import markdown
 from imagerec.report.text import csv_cell, csv_line
+from imagerec.report.unfamiliar import Unfamiliar
 
 NOTABLE_DROP = 0.05  # Of accuracy, from validation to evaluation.
 
@@ -41,6 +42,7 @@ class Evaluation:
     excluded: int  # Images left out because the model was trained on them.
     unknown_classes: dict[str, int]  # The number of images of each class that the model lacks.
     unreadable: dict[str, str]  # Path to cause.
+    familiarity: Unfamiliar | None  # None without a summary in the model, or without new images.
     remarks: list[str]  # What a reader should know before relying on the score.
     verdict: Verdict
 
@@ -51,6 +53,11 @@ class Evaluation:
     @property
     def missed_gates(self) -> list[str]:
         return self.verdict.missed
+
+    @property
+    def unfamiliar(self) -> float | None:
+        """The share of the new images that are unlike the training images."""
+        return self.familiarity.share if self.familiarity else None
 
     @property
     def scope(self) -> str:
@@ -99,6 +106,8 @@ class Evaluation:
             "split": self.split,
             "excluded": self.excluded,
             "unknown_classes": self.unknown_classes,
+            "unfamiliar": self.unfamiliar,
+            "unfamiliar_images": self.familiarity and self.familiarity.paths,
             "remarks": self.remarks,
             "missed_gates": self.missed_gates,
             "comparison": comparison and comparison._asdict(),

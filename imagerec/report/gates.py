@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from imagerec.errors import counted, some_of
 from imagerec.models.heads.scores import Labels, Scores
+from imagerec.report.unfamiliar import Unfamiliar
 
 FALSE_ALARMS = 0.05  # At most, for two equally good models: half overall, half for all classes.
 # With fewer, even losing every image to the baseline could be chance.
@@ -67,6 +68,22 @@ def recall_gate(scores: Scores, leasts: Mapping[str, float]) -> list[str]:
                 f" not {one.support:,}."
             )
     return missed
+
+
+def unfamiliar_gate(unfamiliar: Unfamiliar | None, most: float) -> list[str]:
+    if unfamiliar is None:
+        return [
+            "The share of unfamiliar images cannot be measured. That needs images that are new to"
+            " the model, and a summary of its training images, which version 0.2.0 did not store."
+        ]
+    if unfamiliar.share > most:
+        return [f"The share of unfamiliar images is {unfamiliar.share:.4f}, above {most:g}."]
+    if unfamiliar.images < (needed := images_needed(1 - most)):
+        return [
+            f"An unfamiliar share of {most:g} needs {needed:,} new images to show,"
+            f" not {unfamiliar.images:,}."
+        ]
+    return []
 
 
 def images_needed(share: float) -> int:

@@ -17,6 +17,8 @@ def markdown(result: "Evaluation") -> str:
     verdict = result.verdict
     parts = [f"### {title} {value} ({note})", result.scope]
     parts.append("\n".join(f"- {title}: {value} ({note})" for title, value, note in others))
+    if result.familiarity:
+        parts.append(result.familiarity.sentence)
     parts += [f"**Gate missed:** {_literal(one)}" for one in verdict.missed[:MOST_LINES]]
     parts += [f"**Gate passed:** {_literal(one)}" for one in verdict.passed]
     if verdict.comparison:

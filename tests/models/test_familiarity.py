@@ -131,7 +131,7 @@ def test_onnx_gives_the_same_answers(width, side, is_pretrained):
     images = np.vstack([pictures(30, 1), noise(3), noise(3) * 0, pictures(4) // 4 + 190])
     images, graph, shape = images[:, :side, :side], Graph(), train.shape[1:]
     result = summary.to_onnx(graph, graph.node("Flatten", INPUT, axis=1), INPUT, shape)
-    model = onnx.load_from_string(graph.model(result, "unfamiliar", (shape, (1,)), {}))
+    model = onnx.load_from_string(graph.model(shape, {"unfamiliar": (result, (1,))}, {}))
     expected = summary.is_unfamiliar(features_of(images), images)
     assert_array_equal(onnx_probabilities(model, images)[:, 0], expected)
 

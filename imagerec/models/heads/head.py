@@ -22,9 +22,9 @@ class Guess(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """What a head says of one image. If it is not sure enough, `label` is None."""
+    """What a head says of one image."""
 
-    label: str | None  # The `labels`, joined by semicolons.
+    label: str  # The `labels`, joined by semicolons.
     probability: float
     top: tuple[Guess, ...]
     labels: tuple[str, ...]
@@ -103,7 +103,7 @@ class Head(ABC):
     def probabilities(self, logits: Array) -> Array: ...
 
     @abstractmethod
-    def answers(self, logits: Array, top_k: int, min_confidence: float) -> list[Answer]: ...
+    def answers(self, logits: Array, top_k: int) -> list[Answer]: ...
 
     @abstractmethod
     def evidence(self, logits: Array, number: int) -> Array:

@@ -115,16 +115,15 @@ class MultiLabel(Head):
     def probabilities(self, logits: Array) -> Array:
         return sigmoid(self._calibrated_log_odds(logits))
 
-    def answers(self, logits: Array, top_k: int, min_confidence: float) -> list[Answer]:
+    def answers(self, logits: Array, top_k: int) -> list[Answer]:
         p = self.probabilities(logits)
         is_given, confidences = self._decide(p)
         rows = is_given.tolist(), confidences.tolist(), self._top(p, p, top_k), p.tolist()
         answers = []
         for given, confidence, top, stated in zip(*rows, strict=True):
-            is_sure = confidence >= min_confidence
-            tags = tuple(compress(self.classes, given)) if is_sure else ()
+            tags = tuple(compress(self.classes, given))
             each = dict(zip(self.classes, stated, strict=True))
-            answers.append(Answer(";".join(tags) if is_sure else None, confidence, top, tags, each))
+            answers.append(Answer(";".join(tags), confidence, top, tags, each))
         return answers
 
     def evidence(self, logits: Array, number: int) -> Array:

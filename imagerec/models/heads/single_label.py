@@ -88,15 +88,9 @@ class SingleLabel(Head):
         probabilities: Array = xp.exp(self._log_probabilities(logits))
         return probabilities
 
-    def answers(self, logits: Array, top_k: int, min_confidence: float) -> list[Answer]:
-        answers = []
-        for top in self._top(self._ranks(logits), self.probabilities(logits), top_k):
-            label, probability = top[0]
-            if probability >= min_confidence:
-                answers.append(Answer(label, probability, top, (label,), None))
-            else:
-                answers.append(Answer(None, probability, top, (), None))
-        return answers
+    def answers(self, logits: Array, top_k: int) -> list[Answer]:
+        tops = self._top(self._ranks(logits), self.probabilities(logits), top_k)
+        return [Answer(*top[0], top, (top[0].label,), None) for top in tops]
 
     def evidence(self, logits: Array, number: int) -> Array:
         lead: Array = logits[:, number] - logits.mean(axis=1)

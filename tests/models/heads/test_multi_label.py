@@ -78,11 +78,10 @@ def test_each_tag_is_calibrated_and_has_its_own_threshold(random):
 def test_answers():
     p = np.array([[0.9, 0.35, 0.6], [0.1, 0.2, 0.05]])
     head, logits = HEAD.with_thresholds({"b": 0.3, "c": 0.7}), np.log(p / (1 - p))
-    both, neither = head.answers(logits, 1, 0.0)
+    both, neither = head.answers(logits, 1)
     assert (both.label, both.labels, neither.label, neither.labels) == ("a;b", ("a", "b"), "", ())
     assert both.probabilities == pytest.approx({"a": 0.9, "b": 0.35, "c": 0.6})
     assert (both.probability, neither.probability) == pytest.approx((0.35, 0.8))
-    assert [answer.label for answer in head.answers(logits, 1, 0.5)] == [None, ""]
 
 
 @pytest.mark.parametrize(("batch", "tags"), [(1, 1), (3, 3), (4, 1), (1, 3)])

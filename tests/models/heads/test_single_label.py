@@ -72,7 +72,7 @@ def test_calibration_is_finite_and_never_certain(count, scale, gap, seed):
 
 
 def test_the_label_is_the_balanced_choice():
-    (answer,) = trained_head().answers(np.log([[1, 2, 3]]), 3, 0.0)
+    (answer,) = trained_head().answers(np.log([[1, 2, 3]]), 3)
     assert [guess.label for guess in answer.top] == ["c", "b", "a"]
     assert (answer.label, answer.probability) == ("c", pytest.approx(0.09 / 1.13))
 
@@ -83,7 +83,7 @@ def test_the_label_is_the_balanced_choice():
 )
 def test_a_class_is_given_from_its_threshold_and_only_then(thresholds, order):
     head = SingleLabel(list("abc")).with_thresholds(thresholds)
-    (answer,) = head.answers(np.log([[0.5, 0.3, 0.2]]), 3, 0.0)
+    (answer,) = head.answers(np.log([[0.5, 0.3, 0.2]]), 3)
     assert "".join(guess.label for guess in answer.top) == order
 
 

@@ -28,11 +28,13 @@ def test_predict(tagger, run):
     assert (answer["labels"], answer["label"]) == (["cat", "fox"], "cat;fox")
     assert list(answer["probabilities"]) == ["cat", "dog", "fox"]
     (row,) = csv.DictReader(run("predict", image, *tagger, "--csv").stdout.splitlines())
-    assert list(row) == ["path", "label", "probability", "p_cat", "p_dog", "p_fox"]
+    assert list(row)[:-2] == ["path", "label", "probability", "p_cat", "p_dog", "p_fox"]
     assert float(row["p_cat"]) == pytest.approx(answer["probabilities"]["cat"], abs=1e-4)
     line = run("predict", image, *tagger, "--sort-into", "out").stdout
     assert line.split("\t")[:2] == [image, "cat;fox"]
     assert sorted(file.parent.name for file in Path("out").glob("*/*.png")) == ["cat", "fox"]
+    (unsure,) = imagerec.predict(image, "tags.npz", min_confidence=1)
+    assert (unsure.label, unsure.labels, unsure.guess) == (None, (), "cat;fox")
     assert next(imagerec.predict(image, "tags.npz", threshold={"fox": 1})).labels == ("cat",)
 
 
