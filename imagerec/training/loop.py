@@ -15,14 +15,18 @@ from imagerec.runtime.threads import ThreadPool
 from imagerec.settings.values import Settings
 from imagerec.training.guard import CHECK_EVERY, Guard
 from imagerec.training.objectives import Objective
-from imagerec.training.optimizer import Optimizer, rate_share
+from imagerec.training.optimizer import Optimizer, schedule_factor
 from imagerec.training.shards import Shards
 
 VALIDATIONS = 20  # At most, unless early stopping needs one in every epoch.
-LONGEST_HISTORY = 1000  # Epochs. Of later ones, only those few are recorded.
+LONGEST_HISTORY = 1000  # Epochs. After this, only the validated ones are recorded.
 WILD_RATE = 10  # Times the safe one.
 
 Record = dict[str, float]
+
+
+class Diverged(ImagerecError):
+    """Every restart failed. All ranks raise it together."""
 
 
 class Stage(NamedTuple):
@@ -179,7 +183,7 @@ class Trainer:
         start, end = self._bounds[attempt.stage : attempt.stage + 2]
         within = [(fraction - start) / (end - start) for fraction in (attempt.fraction, reached)]
         rate, step = (
-            attempt.lr * rate_share(self.settings, *within),
+            attempt.lr * schedule_factor(self.settings, *within),
             attempt.step - attempt.stage_start,
         )
         self.optimizer.step(self._all_gradients(), rate, step, self.pool)
@@ -233,7 +237,7 @@ class Trainer:
     def _restart(self, fault: str) -> str:
         restarts, lr = self.attempt.restarts, self.attempt.lr
         if restarts == self.settings.max_restarts:
-            raise ImagerecError(
+            raise Diverged(
                 f"Training diverged after {counted(restarts, 'restart')}: at learning rate {lr:.3g}"
                 f" {fault}. No checkpoint was written. Try a lower --lr or --weight-decay."
             )

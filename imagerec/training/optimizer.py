@@ -13,10 +13,13 @@ from imagerec.settings.values import Settings
 
 PIECE = 1 << 15  # Values updated together: few enough to stay in a core's cache.
 WORTH_SHARING = 1 << 16  # Below this many values, waking the other threads costs more.
+# Muon's steps have a fixed length, and at a low rate they get less far than AdamW's. Below this
+# rate, those of an MLP therefore shrink only with its square root.
+LOW_RATE = 0.005
 _BOOKKEEPING: dict[Role, type[Rule]] = {Role.STATISTIC: RunningMean, Role.STATE: Advance}
 
 
-def rate_share(settings: Settings, start: float, end: float) -> float:
+def schedule_factor(settings: Settings, start: float, end: float) -> float:
     """Return the share of the peak rate for a step between two fractions of the run."""
     if end < settings.warmup:
         return end / settings.warmup
@@ -43,7 +46,8 @@ class Optimizer:
         def assign(span: slice, rule: type[Rule], values: Array, like: Parameter) -> None:
             decay = settings.weight_decay if like.role in (Role.FILTER, Role.WEIGHT) else 0.0
             own_rule = rule(values, self.state[:, span], settings.momentum, decay)
-            self.pieces.append((span, own_rule, like.rate_share))
+            boost = max(1, math.sqrt(LOW_RATE / settings.lr)) if rule is Muon else 1
+            self.pieces.append((span, own_rule, like.rate_share * boost))
 
         matrices = muon_matrices(network) if settings.optimizer == "muon" else []
         for matrix in sorted(matrices, key=lambda parameter: -parameter.size):

@@ -158,3 +158,8 @@ def test_unreadable_files_are_named_and_tolerated_within_limits():
     Path("data/cat/third.png").rename("data/owl/a.png")
     with pytest.raises(ImagerecError, match="no image of 'owl'"):
         imagerec.train("data")
+
+
+def test_a_low_rate_still_learns(default_accuracy):
+    assert imagerec.train(SAMPLE, lr=0.001).restarts == 0
+    assert imagerec.evaluate(SAMPLE).accuracy >= default_accuracy - 0.03

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from imagerec.runtime.threads import ThreadPool
 from imagerec.settings.values import Settings
 from imagerec.training.guard import Guard
-from imagerec.training.optimizer import rate_share
+from imagerec.training.optimizer import schedule_factor
 from imagerec.training.shards import Shards
 
 
@@ -17,7 +17,7 @@ from imagerec.training.shards import Shards
 )
 def test_schedules(schedule, late):
     settings = Settings(schedule=schedule, warmup=0.2)
-    shares = [rate_share(settings, start, start + 0.1) for start in (0, 0.2, 0.8)]
+    shares = [schedule_factor(settings, start, start + 0.1) for start in (0, 0.2, 0.8)]
     assert shares == pytest.approx([0.5, 1, late])
 
 
