@@ -19,7 +19,7 @@ class SeenImages:
     hashes: Array  # These and the groups are sorted, and hold no value twice.
     groups: Array
     sketches: list[Array]
-    held_out: Array  # Hashes of images that a closer look than a sketch's has found to be new.
+    validated: Array  # Hashes of the validation images, which were checked for copies before.
 
     @staticmethod
     def by(model: Checkpoint) -> "SeenImages":
@@ -39,7 +39,7 @@ class SeenImages:
             distinct(self.hashes, images.hashes),
             distinct(self.groups, images.groups[images.groups > 0]),  # 0 is no group.
             self.sketches + [one for one in sketched if len(one)],
-            self.held_out,
+            self.validated,
         )
 
     def among(self, images: Dataset) -> Array:
@@ -51,5 +51,5 @@ class SeenImages:
         is_seen: Array = is_in(hashes, self.hashes) | is_in(groups, self.groups)
         if thumbnails is not None and thumbnails.size:
             for stored in self.sketches:
-                is_seen |= sketches.is_copy(thumbnails, stored) & ~is_in(hashes, self.held_out)
+                is_seen |= sketches.is_copy(thumbnails, stored) & ~is_in(hashes, self.validated)
         return is_seen

@@ -42,8 +42,9 @@ def _hold_out(images: Dataset, plan: Plan, job: JobContext) -> Array:
     keys = images.split_keys(plan.settings.seed)
     is_held = hold_out(keys, images.targets, fraction, plan.seen_before.among(images))
     if is_held.sum() < fraction * len(images) / 2:
+        held = f"Only {counted(int(is_held.sum()), 'image')}" if is_held.any() else "No image"
         job.monitor.note(
-            f"Only {counted(int(is_held.sum()), 'image')} can be held out, not {fraction:.0%}: the"
+            f"{held} can be held out, in place of {fraction:.0%}: the"
             " rest were seen before, belong to large groups, or are needed for training."
         )
     elif absent := classes_without(plan, images.targets[is_held]):
@@ -52,7 +53,8 @@ def _hold_out(images: Dataset, plan: Plan, job: JobContext) -> Array:
 
 
 def _without_seen(validation: Dataset, train: Dataset, plan: Plan, job: JobContext) -> Dataset:
-    is_seen = plan.seen_before.plus(train, job.pool).among(validation)
+    is_seen = SeenImages.none().plus(train, job.pool).among(validation)
+    is_seen |= plan.seen_before.among(validation)
     if is_seen.any():
         job.monitor.note(
             f"Not scoring {counted(int(is_seen.sum()), 'validation image')} like, or in"

@@ -66,3 +66,12 @@ def test_a_model_with_groups_from_a_table_is_not_scored_without_them():
     assert "trained with groups" in notes.text
     with pytest.raises(ImagerecError, match="Pass --labels"):
         imagerec.evaluate("new", min_accuracy=0.1)
+
+
+def test_init_does_not_excuse_old_validation_images_that_now_have_copies():
+    images = scenes(90)
+    write("data/train", images[:60])
+    write("data/val", images[60:])
+    imagerec.train("data", epochs=1)
+    write("data/train", images[60:75], ".jpg")
+    assert imagerec.train("data", init="model.npz", epochs=1).validation.images == 15
