@@ -32,6 +32,7 @@ from imagerec.training.load import judge_unreadable
 from imagerec.training.prepare import plan_and_load
 from imagerec.training.resume import open_run
 from imagerec.training.score import score
+from imagerec.training.split import split_examples
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,8 @@ def train(
         )
         judge_unreadable(plan, loaded, strict, job)
         loaded = group_examples(plan, inventory, loaded, job)
-        examples = run.split(plan, loaded)
+        examples = split_examples(plan, loaded, job, run.held_out(loaded))
+        run.refuse_changes(plan, examples)
         if gates and not (examples.validation or plan.scores_out_of_fold or folds):
             raise SettingsError("A gate needs validation images or --folds.")
         folded = cross_validate(plan, loaded, folds, job) if folds else None

@@ -37,6 +37,11 @@ class JobContext:
     def processes(self) -> int:
         return self.pool.ranks.count
 
+    @property
+    def is_first(self) -> bool:
+        """Is this the process in which `once` runs functions?"""
+        return self.pool.ranks.is_first
+
     def available_memory(self) -> int:
         """Return the bytes that each process can expect to allocate."""
         return available_memory() // self.pool.ranks.neighbours.on_host

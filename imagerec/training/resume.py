@@ -27,7 +27,6 @@ from imagerec.training.fit import Driver
 from imagerec.training.load import Examples
 from imagerec.training.loop import Progress, Trainer
 from imagerec.training.plan import Plan
-from imagerec.training.split import split_examples
 
 SAVE_EVERY_SECONDS = 10.0
 
@@ -39,6 +38,7 @@ class ResumableRun:
     files: RunFiles
     conditions: list[str]
     job: JobContext
+    claim: ExitStack  # In the process that writes the files, it holds their lock.
     unfinished: Unfinished | None = None  # The state that it continues from, if any.
 
     @property
@@ -63,23 +63,23 @@ class ResumableRun:
             raise self._refusal("; ".join(changes), "Give the same settings")
         return replace(before, inherited=frozenset(DECLARED))
 
-    def split(self, plan: Plan, examples: Examples) -> Examples:
-        """Split the examples or, on resuming, check that they are the same and split as before."""
+    def held_out(self, examples: Examples) -> Array | None:
+        """Mark the training images that the unfinished run held out, if there is such a run."""
+        if not self.unfinished:
+            return None
+        hashes, _, splits = self.unfinished.images
+        return np.isin(examples.train.hashes, hashes[splits == len(examples.learned_from)])
+
+    def refuse_changes(self, plan: Plan, examples: Examples) -> None:
         if not (earlier := self.unfinished):
-            return split_examples(plan, examples, self.job)
+            return
         if changed := sorted(set(plan.head.classes) ^ set(earlier.classes)):
             raise self._refusal(f"the classes {some_of(changed)} came or went", "Restore the data")
         if _weights_of(plan.initial) != earlier.init:
             raise self._refusal("it started from other weights", "Give the same --init")
-        hashes, _, splits = earlier.images
-        if examples.validation:
-            examples = split_examples(plan, examples, self.job)
-        else:
-            is_held = np.isin(examples.train.hashes, hashes[splits == len(examples.learned_from)])
-            examples = split_examples(plan, examples, self.job, is_held)
         if not np.array_equal(_identity(examples), earlier.images):
-            raise self._refusal(f"the data changed ({_changes(examples, hashes)})", "Restore it")
-        return examples
+            changes = _changes(examples, earlier.images[0])
+            raise self._refusal(f"the data changed ({changes})", "Restore it")
 
     def driver(self, plan: Plan, examples: Examples) -> Driver:
         return partial(self._drive, plan, examples)
@@ -107,16 +107,27 @@ class ResumableRun:
                             f"Saved {self.files.unfinished}. Add --resume to continue."
                         )
                         raise KeyboardInterrupt
+        if job.is_first:
+            self.claim.push(partial(self._save_if_stopped, plan, examples, trainer))
+
+    def _save_if_stopped(
+        self, plan: Plan, examples: Examples, trainer: Trainer, kind: object, *_: object
+    ) -> None:
+        """Calibration and gates follow the last step. A stop there must not lose the weights."""
+        if kind is KeyboardInterrupt:
+            self._save(plan, examples, trainer)
+            self.job.monitor.note(f"Saved {self.files.unfinished}. Add --resume to continue.")
 
     def _start(self, trainer: Trainer) -> None:
         note, budget = self.job.monitor.note, trainer.settings.time
         if trainer.idle_ranks:
             note(trainer.idle_ranks)
         if self.unfinished:
-            # An older release may have built this model another way, and then it starts over.
             if self.unfinished.arrays["values"].shape == trainer.network.values.shape:
                 trainer.restore(self.unfinished.attempt, self.unfinished.arrays)
-            note(f"Resuming at {trainer.attempt.fraction:.0%} of the run.")
+                note(f"Resuming at {trainer.attempt.fraction:.0%} of the run.")
+            else:
+                note("An older release built this model another way, so the run starts over.")
         elif budget and self.job.seconds > 0.9 * budget:
             raise ImagerecError(
                 f"Preparing the images took {self.job.seconds:.1f} s, which leaves nothing of"
@@ -169,7 +180,7 @@ def open_run(
         job.once(lambda: claim.enter_context(files.claimed()))
         unfinished = job.once(read_state) if resume else None
         job.started -= unfinished.seconds if unfinished else 0
-        yield ResumableRun(files, conditions, job, unfinished)
+        yield ResumableRun(files, conditions, job, claim, unfinished)
 
 
 def _weights_of(initial: Checkpoint | None) -> str:

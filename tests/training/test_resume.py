@@ -87,3 +87,17 @@ def test_resuming_keeps_gates_and_never_falls_back_to_default_settings(project):
     interrupt(**SETTINGS, min_accuracy=0.9)
     with pytest.raises(ImagerecError, match="started with --min-accuracy"):
         imagerec.train("data", resume=True)
+
+
+def test_a_stop_after_the_last_step_keeps_the_weights(project):
+    class AtCalibration(imagerec.Monitor):
+        def progress(self, task, done, total):
+            if task == "Cross-validating":
+                raise KeyboardInterrupt
+
+    imagerec.train("data", "whole.npz", **SETTINGS)
+    with pytest.raises(KeyboardInterrupt):
+        imagerec.train("data", monitor=AtCalibration(), **SETTINGS)
+    imagerec.train("data", resume=True, monitor=(notes := Notes()))
+    assert "Resuming at 100%" in notes.text
+    assert Path("model.npz").read_bytes() == Path("whole.npz").read_bytes()
