@@ -63,6 +63,8 @@ class Notes(imagerec.Monitor):
     def note(self, message):
         self.text += message + "\n"
 
+    inform = note
+
 
 class Interrupter(imagerec.Monitor):
     def __init__(self, at):

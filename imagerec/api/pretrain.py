@@ -21,8 +21,9 @@ from imagerec.training.grouping import group_examples
 from imagerec.training.inventory import list_images
 from imagerec.training.load import judge_unreadable
 from imagerec.training.prepare import plan_and_load
+from imagerec.training.record import make_checkpoint
 from imagerec.training.resume import open_run
-from imagerec.training.score import make_checkpoint
+from imagerec.training.split import split_examples
 
 
 class PretrainResult(NamedTuple):
@@ -71,7 +72,9 @@ def pretrain(
         inventory = list_images(Unlabelled(folder, job.monitor.note, chosen.layout()), job)
         plan, loaded = plan_and_load(chosen, inventory, store, job, None, run.preprocessing)
         judge_unreadable(plan, loaded, strict, job)
-        examples = run.split(plan, group_examples(plan, inventory, loaded, job))
+        loaded = group_examples(plan, inventory, loaded, job)
+        examples = split_examples(plan, loaded, job, run.held_out(loaded))
+        run.refuse_changes(plan, examples)
         generator, outcome, scores = fit_generator(plan, examples, job, run.driver(plan, examples))
         path = run.finish(make_checkpoint(plan, examples, generator, outcome, scores, job))
 

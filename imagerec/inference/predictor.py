@@ -63,9 +63,9 @@ class Predictor:
         """Return the input of a classifier's last layer, or a generative model's code."""
         return self.checkpoint.model.features(records["pixels"])
 
-    def outputs(self, records: Array) -> Outputs:
+    def outputs(self, records: Array, finds_unfamiliar: bool = True) -> Outputs:
         stored = list(self._extractor(records).swapaxes(0, 1)) if self._extractor else None
-        outputs = self.checkpoint.classifier.outputs(records["pixels"], stored)
+        outputs = self.checkpoint.classifier.outputs(records["pixels"], stored, finds_unfamiliar)
         if len(known := self.out_of_fold_hashes):
             is_known = is_in(records["hash"], known)
             places = known.searchsorted(records["hash"][is_known])
@@ -73,7 +73,7 @@ class Predictor:
         return outputs
 
     def logits(self, records: Array) -> Array:
-        return self.outputs(records).logits
+        return self.outputs(records, finds_unfamiliar=False).logits
 
     def map(
         self, function: Callable[[Array, Array], Result], images: Sequence[ImageInput], task: str

@@ -51,10 +51,11 @@ class Classifier(Model):
         return mean_output(self.layers[:-1], self.views(images))
 
     def logits(self, images: Array) -> Array:
-        """The last layer is linear, so the views' mean features give their mean logits."""
-        return mean_output(self.layers[-1:], [self.features(images)])
+        return self.outputs(images, finds_unfamiliar=False).logits
 
-    def outputs(self, images: Array, stem_outputs: list[Array] | None = None) -> Outputs:
+    def outputs(
+        self, images: Array, stem_outputs: list[Array] | None = None, finds_unfamiliar: bool = True
+    ) -> Outputs:
         """A frozen backbone is not run if its output for each view is given."""
         if self.has_frozen_backbone:
             stem_outputs = stem_outputs or [self.stem(view) for view in self.views(images)]
@@ -62,5 +63,7 @@ class Classifier(Model):
             summarised = mean_output([], stem_outputs)
         else:
             features = summarised = self.features(images)
-        logits, summary = mean_output(self.layers[-1:], [features]), self.familiarity
+        # The last layer is linear, so the views' mean features give their mean logits.
+        logits = mean_output(self.network.layers[-1:], [features])
+        summary = self.familiarity if finds_unfamiliar else None
         return Outputs(logits, summary.is_unfamiliar(summarised, images) if summary else None)

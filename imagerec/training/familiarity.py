@@ -42,8 +42,8 @@ def summarise_images(
         split_keys=train.split_keys(0),
     )
     # A frozen backbone has not learned from the training images, so folds of those serve as well.
-    held_out = embeddings(validation) if validation and not is_frozen else None
-    return job.once(lambda: Familiarity.fit(sample, held_out, is_pretrained))
+    unseen_features = embeddings(validation) if validation and not is_frozen else None
+    return job.once(lambda: Familiarity.fit(sample, unseen_features, is_pretrained))
 
 
 def _lowest_hashes(images: Dataset, count: int) -> Dataset:

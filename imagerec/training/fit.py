@@ -1,4 +1,4 @@
-"""Trains a classifier on examples, as a plan says. Nothing here touches a file."""
+"""Trains a classifier on examples, as a plan says. It touches no file of the run."""
 
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -39,6 +39,7 @@ class Fitted:
     outcome: Outcome
     validation_logits: Array | None
     out_of_fold_logits: Array | None = None  # For the training images, if a probe has them.
+    used_unlabelled: bool = False
 
 
 def fit(plan: Plan, examples: Examples, job: JobContext, driver: Driver = Trainer.run) -> Fitted:
@@ -47,14 +48,16 @@ def fit(plan: Plan, examples: Examples, job: JobContext, driver: Driver = Traine
         initial_network(plan, max(examples.learned_from, key=len), job)
     )
     classifier.head = plan.head.for_training(examples.train.targets, settings)
-    if examples.unlabelled and not plan.is_probe:
+    used_unlabelled = bool(examples.unlabelled) and not plan.is_probe
+    if used_unlabelled:
         objective = _consistency(plan, classifier, examples, job)
     else:
         feed = make_feed(classifier, examples.train, plan.augmentation, pool)
         if plan.is_probe:
             out_of_fold_logits = prepare_probe(plan, feed, job)
             if examples.unlabelled and (more := with_pseudo_labels(feed, examples.unlabelled, job)):
-                prepare_probe(plan, feed := more, job)
+                feed, used_unlabelled = more, True
+                prepare_probe(plan, feed, job)  # The out-of-fold logits stay those of real labels.
             settings = replace(settings, time=None)  # Only the features take long.
         needed = Shards(len(feed.images), settings, pool).needed()
         objective = feed.fetched(needed).classification(settings)
@@ -70,7 +73,8 @@ def fit(plan: Plan, examples: Examples, job: JobContext, driver: Driver = Traine
     if validator and (trainer.attempt.best or validator.logits is None):
         validator.measure()  # Early stopping went back to other weights, or the run was resumed.
     outcome = replace(outcome, settings=replace(outcome.settings, time=plan.settings.time))
-    return Fitted(classifier, outcome, validator.logits if validator else None, out_of_fold_logits)
+    validation_logits = validator.logits if validator else None
+    return Fitted(classifier, outcome, validation_logits, out_of_fold_logits, used_unlabelled)
 
 
 def run_to_end(trainer: Trainer, job: JobContext, driver: Driver) -> Outcome:

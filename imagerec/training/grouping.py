@@ -65,7 +65,7 @@ def _with_thumbnails(images: Dataset, pool: ThreadPool) -> Dataset:
 
 def _with_copies(images: Dataset, plan: Plan, job: JobContext) -> Dataset:
     def summaries(chosen: Array) -> Array:
-        stored = images.records["features"][:, 0]  # The first view. Tokens lead with the class's.
+        stored = images.records["features"][:, 0]  # The first view. A class token comes first.
         return np.array(stored.reshape(len(stored), -1)[images.rows[chosen], plan.global_features])
 
     features = images.map_batches(summaries, 4096, job.pool) if images.has_features else None

@@ -21,7 +21,6 @@ from imagerec.settings.declarations import PRETRAINED
 from imagerec.settings.values import Settings
 from imagerec.training.inventory import Inventory
 from imagerec.training.optimizer import muon_matrices
-from imagerec.training.survey import Survey
 
 _SMALL_BYTES = 1 << 26  # Any machine has this much memory, so asking is not worth an import.
 
@@ -75,35 +74,30 @@ class Plan:
 def make_plan(
     settings: Settings,
     inventory: Inventory,
-    survey: Survey | Preprocessing,
+    preprocessing: Preprocessing,
     job: JobContext,
     initial: Checkpoint | None = None,
 ) -> Plan:
-    """Resolve the settings, and refuse a network that cannot work before any long wait.
-
-    A run that continues another has its `Preprocessing` in place of a survey.
-    """
+    """Resolve the settings, and refuse a network that cannot work before any long wait."""
     settings.refuse_other_models_settings(settings.kind)
-    family = family_of(settings.kind)
-    rules = survey if isinstance(survey, Preprocessing) else survey.preprocessing(settings)
-    if family.channels and settings.color == "grey":
+    if family_of(settings.kind).channels and settings.color == "grey":
         raise SettingsError("Pretrained networks take --color rgb. Grey images work with it.")
     settings = replace(
         settings,
-        size=(rules.width, rules.height),
-        color="grey" if rules.channels == 1 else "rgb",
-        background=rules.background,
+        size=(preprocessing.width, preprocessing.height),
+        color="grey" if preprocessing.channels == 1 else "rgb",
+        background=preprocessing.background,
         multi_label=inventory.train.tags is not None,
         val_fraction=_val_fraction(settings, inventory),
     )
     images = max(1, round(len(inventory.train.paths) * (1 - settings.val_fraction)))
     unlabelled = len(inventory.unlabelled.paths) if inventory.unlabelled else 0
-    task = Task(images, len(inventory.classes), rules.shape, unlabelled)
+    task = Task(images, len(inventory.classes), preprocessing.shape, unlabelled)
     plan = Plan(
         _with_defaults(settings, task, initial),
         task,
         inventory.head,
-        rules,
+        preprocessing,
         has_validation=bool(inventory.validation or settings.val_fraction),
         safe_lr=_with_defaults(settings.without("lr"), task, initial).lr,
         initial=initial,

@@ -6,18 +6,15 @@ from dataclasses import replace
 from imagerec.checkpoint.format import Checkpoint
 from imagerec.data.cache import Cache
 from imagerec.data.images.preprocessing import Preprocessing
-from imagerec.errors import SettingsError, WeightsUnavailable
-from imagerec.models.backbones.pretrained import Pretrained
-from imagerec.models.catalogue import family_of
 from imagerec.runtime.job import JobContext
 from imagerec.settings.declarations import AUTO
 from imagerec.settings.values import Settings
 from imagerec.training.budget import size_within_budget
-from imagerec.training.choice import OFFLINE_MODEL, candidates
+from imagerec.training.choice import choose_model
 from imagerec.training.inventory import Inventory
 from imagerec.training.load import Examples, load_examples
 from imagerec.training.plan import Plan, make_plan
-from imagerec.training.survey import Survey, survey_images
+from imagerec.training.survey import survey_images
 
 
 def plan_and_load(
@@ -39,58 +36,16 @@ def plan_and_load(
 
     survey, warning = survey_images(inventory.train), None
     if settings.kind == AUTO:
-        settings, warning = _choose_model(settings, inventory, survey, job, may_fall_back)
-    plan = make_plan(settings, inventory, survey, job)
+        settings, warning = choose_model(settings, inventory, survey, job, may_fall_back)
+    plan = make_plan(settings, inventory, survey.preprocessing(settings), job)
     if plan.is_probe and settings.time and not settings.size:
         settings = settings.inheriting(size=size_within_budget(plan, job))
-        plan = make_plan(settings, inventory, survey, job)
+        plan = make_plan(settings, inventory, survey.preprocessing(settings), job)
     examples = load_examples(plan, inventory, cache, job)
 
     census = replace(survey, traits=examples.train.traits)
     if examples.train and census.preprocessing(settings) != plan.preprocessing:
         del examples  # The sample missed a colour image or a range of values, so start again.
-        plan = make_plan(settings, inventory, census, job)
+        plan = make_plan(settings, inventory, census.preprocessing(settings), job)
         examples = load_examples(plan, inventory, cache, job)
     return replace(plan, warning=warning), examples
-
-
-def _choose_model(
-    settings: Settings,
-    inventory: Inventory,
-    survey: Survey,
-    job: JobContext,
-    may_fall_back: Callable[[], bool],
-) -> tuple[Settings, str | None]:
-    """Return the settings with a model, and a warning if it is not the best one."""
-
-    def refusal(model: str) -> SettingsError | None:
-        try:
-            make_plan(replace(settings, model=model), inventory, survey, job)
-        except SettingsError as error:
-            return error
-        return None
-
-    options = list(candidates(settings, survey))
-    model, reason = next((one for one in options if not refusal(one[0])), options[0])
-    if error := refusal(model):
-        raise error
-    job.monitor.inform(f"Using the model {model}, since {reason}. Pass --model to choose another.")
-    if not (fault := job.once(lambda: _fetch_weights(model, settings, job))):
-        return replace(settings, model=model), None
-    if refusal(OFFLINE_MODEL) or not job.once(may_fall_back):
-        raise WeightsUnavailable(fault)
-    job.monitor.note(f"{fault} Training the CNN from scratch instead.")
-    return replace(settings, model=OFFLINE_MODEL), (
-        f"The weights of {model} could not be downloaded, so this is a CNN trained from scratch,"
-        " which is usually much less accurate. Train again when the download works."
-    )
-
-
-def _fetch_weights(model: str, settings: Settings, job: JobContext) -> str | None:
-    """Say why the model's published weights cannot be had, if it needs any."""
-    try:
-        if isinstance(family := family_of(model), Pretrained):
-            family.fetch_weights(settings, job.monitor)
-    except WeightsUnavailable as unavailable:
-        return str(unavailable)
-    return None

@@ -34,6 +34,6 @@ def with_pseudo_labels(feed: Feed, unlabelled: Dataset, job: JobContext) -> Feed
         return None
     job.monitor.inform(
         f"Adding {counted(len(places), 'unlabelled image')}, labelled by the model from their"
-        " neighbours. The score does not include their gain."
+        " neighbours. An out-of-fold score leaves out their gain."
     )
     return replace(feed, images=labelled.joined(replace(unlabelled[places], targets=targets)))
