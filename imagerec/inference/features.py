@@ -17,12 +17,12 @@ from imagerec.data.loading import PixelReader
 from imagerec.data.splits.thumbnails import TERMS, thumbnails
 from imagerec.inference.batches import map_decoded
 from imagerec.models.classifier import Classifier
+from imagerec.models.texture import PREVIEW_SIDE, shrunk
 from imagerec.nn.layer import BATCH
 from imagerec.runtime.backend import Array, random_stream
 from imagerec.runtime.threads import ThreadPool
 
 DISTORTED_VIEWS = 3  # Of each image, in place of a new distortion in every epoch.
-PREVIEW_SIDE = 32
 
 
 def stores_features(classifier: Classifier, augmentation: Augmentation) -> bool:
@@ -105,17 +105,7 @@ class FeatureReader(PixelReader):
     def _encode(self, _: int, batch: Decoded) -> Decoded:
         records, facts = np.zeros(len(batch.records), self.record), ["hash", *TRAIT_NAMES]
         records[facts] = batch.records[facts]
-        records["pixels"] = _shrunk(batch.records["pixels"]).round().clip(0, 255)
+        records["pixels"] = shrunk(batch.records["pixels"]).round().clip(0, 255)
         records["thumbnail"] = thumbnails(batch.records["pixels"])
         records["features"] = self.extractor(batch.records)
         return Decoded(records, batch.faults)
-
-
-def _shrunk(pixels: Array) -> Array:
-    """Average boxes of pixels, down and then across."""
-    for axis in (1, 2):
-        starts = np.arange(PREVIEW_SIDE) * pixels.shape[axis] // PREVIEW_SIDE
-        counts = np.diff(starts, append=pixels.shape[axis]).clip(1).astype(np.float32)
-        sums = np.add.reduceat(pixels, starts, axis, np.float32)
-        pixels = sums / counts.reshape(-1, *[1] * (3 - axis))
-    return pixels

@@ -35,10 +35,12 @@ LEAST_MEMBERS = 8  # Distinct pictures behind each centre, so that it portrays n
 LEAST_IMAGES = 20  # For any balls at all.
 FOLDS, ROUNDS = 5, 5
 
-FALSE_ALARMS = 0.018  # The share of new images of the same kind that may lie in no ball.
+FALSE_ALARMS = 0.02  # The share of new images of the same kind that may lie in no ball.
 # A pretrained backbone puts other subjects so far away that the balls can be roomier. They grow
 # until the false alarms are this few, but not as far as unrelated images, at a cosine of 0.5.
 FEW_FALSE_ALARMS, UNRELATED = 0.003, 2 * (1 - 0.5)
+# A network's own training images lie closer together in its features than new ones do.
+OVERFITTING = 1.5
 
 # The data has changed if chance would hardly give so many unfamiliar images at this true share.
 TOLERATED_SHARE, SIGNIFICANCE = 0.05, 0.005
@@ -48,7 +50,7 @@ class Sample(NamedTuple):
     """Training images. Each field has a row for each of them."""
 
     features: Array
-    pixels: Array
+    pixels: Array  # Or their previews.
     pictures: Array  # A key that copies of one picture share.
     split_keys: Array  # The same, which the images of one group share too.
 
@@ -63,16 +65,16 @@ class Familiarity:
     def fit(cls, sample: Sample, held_out: Array | None, is_pretrained: bool) -> Self:
         """Size the balls on the features of `held_out` images, or else by cross-validation.
 
-        A frozen backbone's features are its own output, before the head standardises them. A
-        pretrained model's sample may have thumbnails for pixels.
+        A frozen backbone's features are its own output, before the head standardises them.
         """
         distinct = np.unique(sample.pictures, return_index=True)[1]
-        texture = TextureLimits.fit(sample.pixels[distinct[:TEXTURE_IMAGES]], is_pretrained)
+        texture = TextureLimits.fit(sample.pixels[distinct[:TEXTURE_IMAGES]])
         rows = sample.features[distinct, :LEADING_FEATURES].astype(np.float32)
         if len(rows) < LEAST_IMAGES or not rows.shape[1]:
             return cls(np.zeros((0, 0), np.float32), np.zeros(0, np.float32), texture)
 
         balls = _Balls.around(rows, is_pretrained)
+        margin = 1.0
         if held_out is not None and len(held_out) >= LEAST_IMAGES:
             distances = balls.distances(held_out[:, : rows.shape[1]])
         else:
@@ -80,7 +82,8 @@ class Familiarity:
             distances = np.concatenate(
                 [_Balls.around(seen, is_pretrained).distances(unseen) for seen, unseen in folds]
             )
-        reach = _exceeded_by(FALSE_ALARMS, distances)
+            margin = 1.0 if is_pretrained else OVERFITTING
+        reach = margin * _exceeded_by(FALSE_ALARMS, distances)
         if is_pretrained:
             reach = max(reach, min(_exceeded_by(FEW_FALSE_ALARMS, distances), UNRELATED))
         # Rounding must not put an image outside a ball whose members are all alike.
@@ -200,6 +203,7 @@ def _folds(rows: Array, split_keys: Array) -> Iterator[tuple[Array, Array]]:
 def _exceeded_by(share: float, values: Array) -> float:
     """Return what this share of new values will exceed. Past the largest, assume an even decay."""
     descending, place = np.sort(values)[::-1], share * (len(values) + 1)
+    place *= place / (place + 1)  # Few values give an unsteady answer, so err on the large side.
     if place >= 1:
         return float(np.interp(place - 1, np.arange(len(values)), descending))
     return float(descending[0] - math.log(place) * np.mean(descending[:8] - descending[8]))

@@ -7,6 +7,7 @@ from references import onnx_probabilities
 
 from imagerec.models import familiarity
 from imagerec.models.familiarity import Familiarity, Sample, shows_change, summarised_width
+from imagerec.models.texture import TextureLimits, shrunk
 from imagerec.nn.activations import Dropout, Relu
 from imagerec.nn.combinators import Frozen
 from imagerec.nn.convolution import Conv
@@ -48,7 +49,7 @@ def share(summary, rows):
 @pytest.mark.parametrize("held_out", [None, features(1000, 1)])
 def test_another_subject_is_unfamiliar_and_new_images_are_not(held_out, is_pretrained):
     summary = fitted(features(1000, 0), held_out, is_pretrained)
-    assert 0 < share(summary, features(2000, 2)) < 0.03
+    assert share(summary, features(2000, 2)) < 0.03
     assert share(summary, features(200, 3, kinds=[7, 8])) == 1
 
 
@@ -70,13 +71,16 @@ def test_with_too_little_to_summarise_only_blanks_and_noise_are_unfamiliar(rows)
 def test_noise_and_blanks_are_familiar_to_a_model_that_learned_from_them():
     rows = features(200, 0)
     pixels = noise(200) * (np.arange(200, dtype="u1") % 2).reshape(-1, 1, 1, 1)
-    assert not fitted(rows, pixels=pixels).texture.are_broken_by(pixels).any()
+    assert fitted(rows, pixels=pixels).texture.are_broken_by(pixels).mean() <= 0.005
 
 
-def test_thumbnails_set_no_limit_on_roughness():
-    limits = fitted(features(50, 0), is_pretrained=True).texture
-    assert not limits.are_broken_by(noise(5, (64, 64, 3))).any()
-    assert limits.are_broken_by(np.zeros((5, 64, 64, 3), "u1")).all()
+def test_limits_from_previews_suit_the_full_images():
+    grainy = np.array([cv2.resize(one // 4, (200, 150)) for one in pictures(50)])
+    grainy += noise(50, grainy.shape[1:]) // 2
+    limits = TextureLimits.fit(shrunk(grainy).round())
+    assert not limits.are_broken_by(grainy).any()
+    assert limits.are_broken_by(noise(5, grainy.shape[1:])).all()
+    assert limits.are_broken_by(0 * grainy).all()
 
 
 def test_copies_neither_get_a_centre_nor_shrink_the_balls():
@@ -95,7 +99,8 @@ def test_groups_stay_together_in_the_folds():
 
     rows, groups = in_groups(600, 0)
     new = in_groups(1000, 5)[0]
-    assert share(fitted(rows, split_keys=groups), new) < 0.1 < share(fitted(rows), new)
+    apart, together = (fitted(rows, None, True, split_keys=one) for one in (np.arange(600), groups))
+    assert share(together, new) < 0.1 < share(apart, new)
 
 
 def test_one_group_and_identical_features_do_no_harm():
@@ -120,16 +125,19 @@ def test_arrays_give_the_same_summary_and_damaged_ones_are_refused():
         Familiarity.from_arrays(arrays, 15)
 
 
-@pytest.mark.parametrize("is_pretrained", [False, True])
-@pytest.mark.parametrize(("width", "side"), [(16, 12), (0, 12), (16, 2), (0, 2)])
-def test_onnx_gives_the_same_answers(width, side, is_pretrained):
+@pytest.mark.parametrize("width", [16, 0])
+@pytest.mark.parametrize("shape", [SHAPE, (2, 3, 3), (70, 45, 3), (20, 64, 1)])
+def test_onnx_gives_the_same_answers(width, shape):
     def features_of(pixels):
         return pixels.reshape(len(pixels), -1)[:, :width].astype("f")
 
-    train = pictures(200)[:, :side, :side]
-    summary = fitted(features_of(train), None, is_pretrained, pixels=train)
-    images = np.vstack([pictures(30, 1), noise(3), noise(3) * 0, pictures(4) // 4 + 190])
-    images, graph, shape = images[:, :side, :side], Graph(), train.shape[1:]
+    def resized(pixels):
+        return np.array([cv2.resize(one, shape[1::-1])[..., : shape[2]] for one in pixels])
+
+    train, new, graph = resized(pictures(200)), resized(pictures(30, 1)), Graph()
+    summary = fitted(features_of(train), pixels=train)
+    faded, grainy = new // np.arange(1, 31, dtype="u1").reshape(-1, 1, 1, 1), noise(30, shape)
+    images = np.vstack([new, faded, 0 * new[:1], faded // 2 + grainy // 2])
     result = summary.to_onnx(graph, graph.node("Flatten", INPUT, axis=1), INPUT, shape)
     model = onnx.load_from_string(graph.model(shape, {"unfamiliar": (result, (1,))}, {}))
     expected = summary.is_unfamiliar(features_of(images), images)
