@@ -24,6 +24,7 @@ from imagerec.nn.generative.base import Generative
 from imagerec.nn.generative.draw import Draw
 from imagerec.nn.layer import BATCH, Layer
 from imagerec.nn.parameters import Role, Shape
+from imagerec.nn.quantised import QuantisedDense
 from imagerec.outputs.class_folders import classes_of
 from imagerec.outputs.ownership import output_path
 from imagerec.outputs.purposes import FILTERS
@@ -101,7 +102,7 @@ def inspect(checkpoint: PathLike | Checkpoint = DEFAULT_CHECKPOINT) -> Summary:
 def _multiply_adds(layer: Layer, output: Shape, parameters: int) -> int:
     if isinstance(layer, Generative):  # Each weight is used about once, or once in each step.
         return parameters * (layer.steps if isinstance(layer, Draw) else 1)
-    if isinstance(layer, Conv | Dense):
+    if isinstance(layer, Conv | Dense | QuantisedDense):
         return math.prod(output[:-1]) * layer.weight.size
     return 2 * output[0] * math.prod(output) if isinstance(layer, Attention) else 0
 
