@@ -88,9 +88,7 @@ def _as_text(result: "TrainResult") -> str:
     if scores and result.is_out_of_fold:
         lines.append("Each image was scored by a model that was trained without it.")
     if folds := result.cross_validation:
-        lines.append(
-            f"Cross-validated {summary(folds.scores)}, over {len(folds.accuracies)} folds."
-        )
+        lines.append(f"Cross-validated {summary(folds.scores)}.")
     elif not scores:
         lines.append("No images were held out, so there is no score.")
     return "\n".join([*lines, f"Saved {printable(str(result.checkpoint))}"])
