@@ -13,7 +13,8 @@ from imagerec.nn.dense import Dense
 from imagerec.nn.generative.autoencoders import Autoencoder, Vae
 from imagerec.nn.generative.base import Generative
 from imagerec.nn.generative.draw import Draw
-from imagerec.nn.generative.rbm import GaussianRbm, Rbm, SpikeSlabRbm, SubspaceRbm
+from imagerec.nn.generative.rbm import Rbm
+from imagerec.nn.generative.rbm_variants import GaussianRbm, SpikeSlabRbm, SubspaceRbm
 from imagerec.nn.generative.stacks import Dbm, Dbn
 from imagerec.nn.layer import Layer
 from imagerec.nn.layout import Flatten

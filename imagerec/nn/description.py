@@ -41,9 +41,9 @@ LAYER_TYPES = {
     "vae": "generative.autoencoders:Vae",
     "draw": "generative.draw:Draw",
     "rbm": "generative.rbm:Rbm",
-    "gaussian_rbm": "generative.rbm:GaussianRbm",
-    "spike_slab_rbm": "generative.rbm:SpikeSlabRbm",
-    "subspace_rbm": "generative.rbm:SubspaceRbm",
+    "gaussian_rbm": "generative.rbm_variants:GaussianRbm",
+    "spike_slab_rbm": "generative.rbm_variants:SpikeSlabRbm",
+    "subspace_rbm": "generative.rbm_variants:SubspaceRbm",
     "dbn": "generative.stacks:Dbn",
     "dbm": "generative.stacks:Dbm",
 }

@@ -4,7 +4,7 @@ import math
 
 from imagerec.nn.generative.draw import Draw
 from imagerec.nn.generative.glimpse import CONTROLS
-from imagerec.nn.generative.rbm import SpikeSlabRbm, SubspaceRbm
+from imagerec.nn.generative.rbm_variants import SpikeSlabRbm, SubspaceRbm
 from imagerec.nn.layer import Layer
 from imagerec.nn.recurrent import Lstm
 from imagerec.onnx.graph import Graph

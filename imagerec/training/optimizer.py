@@ -11,7 +11,9 @@ from imagerec.runtime.backend import Array, xp
 from imagerec.runtime.threads import ThreadPool
 from imagerec.settings.values import Settings
 
-PIECE = 1 << 15  # Values updated together: few enough to stay in a core's cache.
+# Values updated together. They stay in the cache, yet each operation on them takes long enough
+# that the threads seldom wait for each other at Python's lock.
+PIECE = 100_000
 WORTH_SHARING = 1 << 16  # Below this many values, waking the other threads costs more.
 # Muon's steps have a fixed length, and at a low rate they get less far than AdamW's. Below this
 # rate, those of an MLP therefore shrink only with its square root.

@@ -8,7 +8,8 @@ from gradients import check_gradients, check_parameters, random_network
 from numpy.testing import assert_allclose
 
 from imagerec.nn.generative.base import log_mean_exp
-from imagerec.nn.generative.rbm import GaussianRbm, Rbm, SpikeSlabRbm, SubspaceRbm
+from imagerec.nn.generative.rbm import Rbm
+from imagerec.nn.generative.rbm_variants import GaussianRbm, SpikeSlabRbm, SubspaceRbm
 from imagerec.nn.generative.stacks import Dbm, Dbn
 from imagerec.nn.layer import Run
 
@@ -97,7 +98,7 @@ def test_the_update_is_the_gradient_of_the_free_energy_gap(kind, random):
     machine, network = built(KINDS[kind]())
     data, model = random.random((4, PIXELS)), random.random((5, PIXELS))
     run = Run(gradient=np.zeros(network.size))
-    machine._add_contrast(machine._infer(data, run), machine._infer(model, run), run)
+    machine._add_contrast(machine._infer(np.vstack([data, model]), run), len(data), run)
 
     def gap():
         return machine.free_energy(data).mean() - machine.free_energy(model).mean()
@@ -138,6 +139,22 @@ def test_each_shard_advances_its_own_chains(random):
     change = run.gradient[machine.particles.span].reshape(4, PIXELS)
     assert not change[0::2].any()
     assert set((machine.particles.value + change)[1::2].round(9).ravel()) <= {0, 1}
+
+
+@pytest.mark.parametrize("chains", [0, 5])
+@pytest.mark.parametrize("kind", [Rbm, GaussianRbm, SpikeSlabRbm, SubspaceRbm])
+def test_learning_contrasts_the_data_with_the_models_samples(kind, chains, random, monkeypatch):
+    machine, network = built(kind(UNITS, chains=chains))
+    data, drawn = states(PIXELS)[:3], states(PIXELS)[3 : 3 + (chains or 3)]
+    model = machine.particles.value.copy() if chains else drawn
+    monkeypatch.setattr(machine, "_model_sample", lambda *_: drawn)
+    machine.learn(data, run := Run(gradient=np.zeros(network.size)))
+    run.gradient[machine.particles.span] = 0  # It holds the chains' change.
+
+    def gap():
+        return machine.free_energy(data).mean() - machine.free_energy(model).mean()
+
+    check_parameters(network, gap, run.gradient, random)
 
 
 def dbm_energy(machine, layers):

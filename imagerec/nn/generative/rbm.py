@@ -1,4 +1,4 @@
-"""Restricted Boltzmann machines.
+"""Restricted Boltzmann machines: what all kinds share, and the binary kind.
 
 Every kind has the free energy  F(x) = visible(x) - Σ softplus(drive(Wᵀx)),  with p(h|x) the sigmoid
 of the drive. So a kind need only give its drive, and what its hidden units send back down.
@@ -16,11 +16,10 @@ from imagerec.nn.generative.base import (
     Plain,
     bernoulli,
     log_mean_exp,
-    normal,
     squared_error,
 )
 from imagerec.nn.layer import BATCH, Backward, Run, expect_layout, sum_rows
-from imagerec.nn.parameters import Role, Scope, Shape, ones, small_normal, zeros
+from imagerec.nn.parameters import Role, Scope, Shape, small_normal, zeros
 from imagerec.runtime.backend import Array, Random, random_stream, xp
 from imagerec.runtime.threads import ThreadPool
 
@@ -33,6 +32,9 @@ class _Inference(NamedTuple):
     projections: Array  # Wᵀx
     hidden: Array  # p(h|x)
     drive_backward: Backward
+
+    def rows_from(self, n: int) -> "_Inference":
+        return self._replace(x=self.x[n:], projections=self.projections[n:], hidden=self.hidden[n:])
 
 
 @dataclass(eq=False)
@@ -76,21 +78,12 @@ class Boltzmann(Generative):
 
     def learn(self, x: Array, run: Run) -> Array:
         """Return the data's reconstruction error, since the loss itself cannot be computed."""
-        data = self._infer(self._observed(x, run.random), run)
-        if self.chains:
-            own = run.own_rows(self.chains)
-            model = self._infer(before := self.particles.value[own], run)
-            change = xp.zeros_like(self.particles.value)
-            change[own] = self._model_sample(model, run.random) - before
-            run.accumulate(self.particles, change)
-        else:
-            model = self._infer(self._model_sample(data, run.random), run)
-        self._add_contrast(data, model, run)
-        few = slice(8)  # Enough for the guard, at little cost.
-        errors = squared_error(
-            x[few], self._expected_visible(data.projections[few], data.hidden[few])
-        )
-        return xp.asarray(errors.mean())
+        observed = self._observed(x, run.random)
+        both = (self._with_chains if self.chains else self._with_samples)(observed, run)
+        self._add_contrast(both, len(x), run)
+        few = slice(min(len(x), 8))  # Enough for the guard, at little cost.
+        expected = self._expected_visible(both.projections[few], both.hidden[few])
+        return xp.asarray(squared_error(x[few], expected).mean())
 
     def reconstruct(self, x: Array) -> Array:
         return self._expected_visible(*self._infer(x, Run())[1:3])
@@ -105,19 +98,38 @@ class Boltzmann(Generative):
     def filters(self) -> Array:
         return self.weight.value.T
 
-    def _infer(self, x: Array, run: Run) -> _Inference:
-        projections = x @ self.weight.value
+    def _infer(self, x: Array, run: Run, projections: Array | None = None) -> _Inference:
+        projections = x @ self.weight.value if projections is None else projections
         drive, backward = self._drive(projections, run)
         return _Inference(x, projections, sigmoid(drive), backward)
 
-    def _add_contrast(self, data: _Inference, model: _Inference, run: Run) -> None:
-        """Add the gradient of mean F(data) - mean F(model)."""
-        d_projections = []
-        for state, sign in ((data, 1), (model, -1)):
-            weight = sign * run.share / len(state.x)
-            d_projections.append(state.drive_backward(state.hidden * -weight))
-            run.accumulate(self.visible, weight * sum_rows(self._visible_slope(state.x)))
-        run.accumulate(self.weight, xp.vstack([data.x, model.x]).T @ xp.vstack(d_projections))
+    def _with_chains(self, observed: Array, run: Run) -> _Inference:
+        """Infer from the data and this shard's chains in one product, and advance the chains."""
+        own = run.own_rows(self.chains)
+        both = self._infer(xp.concatenate([observed, self.particles.value[own]]), run)
+        chains = both.rows_from(len(observed))
+        change = xp.zeros_like(self.particles.value)
+        change[own] = self._model_sample(chains, run.random) - chains.x
+        run.accumulate(self.particles, change)
+        return both
+
+    def _with_samples(self, observed: Array, run: Run) -> _Inference:
+        """Infer from the data and from samples that start at it."""
+        data = self._infer(observed, run)
+        samples = self._model_sample(data, run.random)
+        projections = xp.concatenate([data.projections, samples @ self.weight.value])
+        return self._infer(xp.concatenate([observed, samples]), run, projections)
+
+    def _add_contrast(self, both: _Inference, data_rows: int, run: Run) -> None:
+        """Add the gradient of mean F(data) - mean F(model). The data's rows come first."""
+        assert run.gradient is not None
+        shares = xp.full(len(both.x), -run.share / (len(both.x) - data_rows), both.x.dtype)
+        shares[:data_rows] = run.share / data_rows
+        run.accumulate(self.visible, shares @ self._visible_slope(both.x))
+        d_projections = both.drive_backward(both.hidden * -shares[:, None])
+        # Nothing else adds to this gradient, so the product is written straight to its place.
+        d_weight = run.gradient[self.weight.span].reshape(self.weight.shape)
+        xp.matmul(both.x.T, d_projections, out=d_weight)
 
     def _walk(self, state: _Inference, steps: int, random: Random) -> Array:
         """Take Gibbs steps, and return the visible units."""
@@ -214,111 +226,6 @@ class Rbm(Boltzmann):
             on = ((x @ weight if step else projections) + hidden > 0).astype(x.dtype)
             x = (on @ weight.T + visible > 0).astype(x.dtype)
         return x
-
-
-@dataclass(eq=False)
-class GaussianRbm(Boltzmann):
-    """E = Σ (x - b)² / 2s² - (x / s²)ᵀWh - cᵀh, for real x and a fixed deviation s."""
-
-    deviation: float = 0.25
-
-    def as_plain_layers(self) -> list[Plain]:
-        return [Plain(self.weight.value / self.deviation**2, self.hidden.value, Sigmoid())]
-
-    def _mean_logits(self, *_: object) -> Array:
-        return self.mean_image
-
-    def _drive(self, projections: Array, run: Run) -> tuple[Array, Backward]:
-        drive, backward = super()._drive(projections / self.deviation**2, run)
-        return drive, lambda d_drive: backward(d_drive) / self.deviation**2
-
-    def _visible_mean(self, down: Array) -> Array:
-        means: Array = down @ self.weight.value.T + self.visible.value
-        return means
-
-    def _draw_visible(self, mean: Array, random: Random) -> Array:
-        return mean + self.deviation * normal(mean, random)
-
-    def _observed(self, x: Array, random: Random) -> Array:
-        return x
-
-    def _visible_energy(self, x: Array) -> Array:
-        return squared_error(x, self.visible.value) / (2 * self.deviation**2)
-
-    def _visible_slope(self, x: Array) -> Array:
-        slopes: Array = (self.visible.value - x) / self.deviation**2
-        return slopes
-
-
-@dataclass(eq=False)
-class SpikeSlabRbm(Boltzmann):
-    """Each binary spike h gates a real slab s, of mean μ and a fixed precision α. With a = Wᵀx:
-
-    p(h|x) = σ(c + μa + a² / 2α),  p(s|x, h) = N(h (μ + a/α), 1/α),  p(x|s, h) = σ(b + W(s∘h)).
-    """
-
-    precision: float = 20.0
-
-    def build(self, shape: Shape, scope: Scope) -> Shape:
-        self.slab_mean = scope.parameter("slab_mean", (self.units,), Role.OFFSET, ones)
-        return super().build(shape, scope)
-
-    def _drive(self, projections: Array, run: Run) -> tuple[Array, Backward]:
-        a, mean = projections, self.slab_mean.value
-        drive, add_bias_gradient = super()._drive(a * (mean + a / (2 * self.precision)), run)
-
-        def backward(d_drive: Array) -> Array:
-            run.accumulate(self.slab_mean, sum_rows(d_drive * a))
-            d_projections: Array = add_bias_gradient(d_drive) * (mean + a / self.precision)
-            return d_projections
-
-        return drive, backward
-
-    def _down(self, projections: Array, hidden: Array, random: Random | None) -> Array:
-        slabs = self.slab_mean.value + projections / self.precision
-        if random:
-            slabs += normal(slabs, random) / math.sqrt(self.precision)
-        gated: Array = hidden * slabs
-        return gated
-
-
-@dataclass(eq=False)
-class SubspaceRbm(Boltzmann):
-    """Each gate h opens K = `group` binary units s (Tomczak and Gonczarek). With a = D + Wᵀx:
-
-    p(h|x) = σ(c - K log 2 + Σₖ softplus(aₖ)),  p(sₖ|x, h) = σ(h aₖ),  p(x|h, s) = σ(b + W(h∘s)).
-    """
-
-    group: int = 3
-
-    def build(self, shape: Shape, scope: Scope) -> Shape:
-        self.offsets = scope.parameter("unit_bias", (self.group * self.units,), Role.OFFSET, zeros)
-        return super().build(shape, scope)
-
-    def _projections_per_unit(self) -> int:
-        return self.group
-
-    def _grouped(self, projections: Array) -> Array:
-        """Return a, as (batch, K, gates)."""
-        inputs: Array = projections + self.offsets.value
-        return inputs.reshape(len(inputs), self.group, self.units)
-
-    def _drive(self, projections: Array, run: Run) -> tuple[Array, Backward]:
-        a = self._grouped(projections)
-        pooled = softplus(a).sum(axis=1) - self.group * math.log(2)
-        drive, add_bias_gradient = super()._drive(pooled, run)
-
-        def backward(d_drive: Array) -> Array:
-            d_a: Array = (add_bias_gradient(d_drive)[:, None] * sigmoid(a)).reshape(len(a), -1)
-            run.accumulate(self.offsets, sum_rows(d_a))
-            return d_a
-
-        return drive, backward
-
-    def _down(self, projections: Array, hidden: Array, random: Random | None) -> Array:
-        units = sigmoid(self._grouped(projections))  # Those of a closed gate reach nothing.
-        gated: Array = hidden[:, None] * (bernoulli(units, random) if random else units)
-        return gated.reshape(len(hidden), -1)
 
 
 def _logistic(shape: Shape, random: Random) -> Array:
