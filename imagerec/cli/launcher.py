@@ -26,7 +26,7 @@ def _join(context: click.Context, _: click.Parameter, stays_alone: bool) -> Rank
     count = next(filter(None, map(os.environ.get, _RANK_COUNTS)), None)
     if stays_alone or count == "1" or not (count or os.environ.keys() & _OTHER_SIGNS):
         return None
-    if _typed_in_srun_shell():
+    if context.resilient_parsing or _typed_in_srun_shell():  # The first is a shell completing.
         return None
     extras.require("mpi", "Running under an MPI launcher")
     try:

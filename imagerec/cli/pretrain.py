@@ -9,13 +9,14 @@ import imagerec
 from imagerec.api import DEFAULT_GENERATOR
 from imagerec.cli import launcher, options
 from imagerec.cli.console import Console, emit
+from imagerec.cli.sections import SectionedCommand
 from imagerec.cli.settings import setting_flags
 from imagerec.errors import counted
 from imagerec.report.text import printable
 from imagerec.settings.declarations import METHODS, settings_of
 
 
-@click.command("pretrain")
+@click.command("pretrain", cls=SectionedCommand)
 @click.argument("folder")
 @options.out(DEFAULT_GENERATOR, "The checkpoint.")
 @options.config

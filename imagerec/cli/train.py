@@ -9,6 +9,7 @@ import imagerec
 from imagerec.api import DEFAULT_CHECKPOINT
 from imagerec.cli import launcher, options
 from imagerec.cli.console import GATE_MISSED, Console, emit, say
+from imagerec.cli.sections import SectionedCommand
 from imagerec.cli.settings import setting_flags
 from imagerec.errors import command_line, counted
 from imagerec.report.text import printable
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from imagerec.training.advice import Advice
 
 
-@click.command("train")
+@click.command("train", cls=SectionedCommand)
 @click.argument("data")
 @options.out(DEFAULT_CHECKPOINT, "The checkpoint.")
 @options.config

@@ -29,18 +29,37 @@ CLASSIFIERS = ("mlp", "cnn", *PRETRAINED)
 MACHINES = ("rbm", "gaussian-rbm", "spike-slab-rbm", "subspace-rbm", "dbn")
 METHODS = ("autoencoder", *MACHINES, "dbm", "vae", "draw")
 
+# The headings of `--help`, in their order.
+SECTIONS = (
+    COMMON := "Common options",
+    DATA := "Finding images and labels",
+    IMAGES := "Preparing images",
+    VALIDATION := "Validation and gates",
+    AUGMENTATION := "Augmentation",
+    BACKBONE := "Starting from trained weights",
+    NETWORK := "The network",
+    TRAINING := "Training",
+    RUNNING := "Cores and the cache",
+)
+
 
 def setting(
-    default: Any, kind: Kind, help: str, *, adapts: bool = False, models: tuple[str, ...] = ()
+    section: str,
+    default: Any,
+    kind: Kind,
+    help: str,
+    *,
+    adapts: bool = False,
+    models: tuple[str, ...] = (),
 ) -> Any:
     """Declare a setting. If it `adapts`, the model and the data replace its default."""
-    metadata = {"kind": kind, "help": help, "adapts": adapts, "models": models}
+    metadata = {"section": section, "kind": kind, "help": help, "adapts": adapts, "models": models}
     return field(default=default, metadata=metadata)
 
 
 def _label_setting(kind: Kind, help: str) -> Any:
     """Declare a way to read labels. Unless it is given, the data's content decides."""
-    return setting(None, kind, help, models=CLASSIFIERS)
+    return setting(DATA, None, kind, help, models=CLASSIFIERS)
 
 
 @dataclass(frozen=True)
@@ -48,13 +67,17 @@ class Declarations:
     """Everything that decides what a run learns. `Settings` adds the ways to combine them."""
 
     model: str = setting(
+        COMMON,
         AUTO,
         choice(AUTO, *CLASSIFIERS),
         "The kind of network. auto takes mlp for small images and dinov2-small for photos.",
         models=CLASSIFIERS,
     )
-    method: str | None = setting(None, choice(*METHODS), "The kind of model.", models=METHODS)
+    method: str | None = setting(
+        COMMON, None, choice(*METHODS), "The kind of model.", models=METHODS
+    )
     hidden: tuple[int, ...] = setting(
+        NETWORK,
         (256, 256),
         WIDTHS,
         "Widths of the hidden layers, or none.",
@@ -62,12 +85,14 @@ class Declarations:
         models=("mlp", *PRETRAINED, *METHODS),
     )
     activation: str = setting(
+        NETWORK,
         "relu",
         choice("relu", "sigmoid", "tanh"),
         "The hidden units' function.",
         models=("mlp", *PRETRAINED),
     )
     pca: int = setting(
+        NETWORK,
         0,
         whole(0),
         "Principal components that replace the pixels; 0 keeps the pixels.",
@@ -75,6 +100,7 @@ class Declarations:
         models=("mlp",),
     )
     whiten: float = setting(
+        NETWORK,
         0.0,
         PROPORTION,
         "Evens out the components: 0 not at all, 1 fully.",
@@ -82,16 +108,20 @@ class Declarations:
         models=("mlp",),
     )
     width: int = setting(
-        64, whole(4, 1024), "Channels of the first stage.", adapts=True, models=("cnn",)
+        NETWORK, 64, whole(4, 1024), "Channels of the first stage.", adapts=True, models=("cnn",)
     )
-    depth: int = setting(0, whole(0, 64), "Residual blocks added to each stage.", models=("cnn",))
+    depth: int = setting(
+        NETWORK, 0, whole(0, 64), "Residual blocks added to each stage.", models=("cnn",)
+    )
     fine_patches: bool = setting(
+        NETWORK,
         False,
         SWITCH,
         "Halve the first layer's stride, down to 1: more accurate, but slower.",
         models=("cnn",),
     )
     components: int = setting(
+        NETWORK,
         0,
         whole(0),
         "Principal components of the first layer's patches; 0 takes 24, or 12 of 3×3 patches.",
@@ -99,24 +129,27 @@ class Declarations:
         models=("cnn",),
     )
     layers: list[dict[str, Any]] | None = setting(
-        None, LAYERS, "The network, layer by layer (TOML only).", models=("cnn",)
+        NETWORK, None, LAYERS, "The network, layer by layer (TOML only).", models=("cnn",)
     )
     weights: str | None = setting(
+        BACKBONE,
         None,
         PATH,
         "A local safetensors file or folder, in place of the download.",
         models=PRETRAINED,
     )
     fine_tune: bool = setting(
-        False, SWITCH, "Train the backbone's last stages too.", models=PRETRAINED
+        BACKBONE, False, SWITCH, "Train the backbone's last stages too.", models=PRETRAINED
     )
     stages: int = setting(
+        BACKBONE,
         2,
         whole(1, 4),
         "How many of a ResNet's four stages, or of DINOv2's blocks, to fine-tune.",
         models=PRETRAINED,
     )
     code: int = setting(
+        NETWORK,
         30,
         whole(1),
         "Numbers in the code; for draw, in each step.",
@@ -124,6 +157,7 @@ class Declarations:
         models=("autoencoder", "vae", "draw"),
     )
     sampler: str = setting(
+        NETWORK,
         "cd",
         choice("cd", "pcd", "perturb-and-map"),
         "Where the model's samples come from.",
@@ -131,29 +165,49 @@ class Declarations:
         models=MACHINES,
     )
     steps: int = setting(
+        NETWORK,
         1,
         whole(1, 1000),
         "Sampling steps for each update, or draw's glimpses.",
         adapts=True,
         models=(*MACHINES, "dbm", "draw"),
     )
-    attention: bool = setting(True, SWITCH, "Read and write through a window.", models=("draw",))
+    attention: bool = setting(
+        NETWORK, True, SWITCH, "Read and write through a window.", models=("draw",)
+    )
     dropout: float = setting(
-        0.0, FRACTION, "Share of units dropped in training.", adapts=True, models=CLASSIFIERS
+        NETWORK,
+        0.0,
+        FRACTION,
+        "Share of units dropped in training.",
+        adapts=True,
+        models=CLASSIFIERS,
     )
 
-    size: tuple[int, int] | None = setting(None, SIZE, "Input size in pixels.", adapts=True)
-    color: str | None = setting(None, choice("grey", "rgb"), "Colour mode.", adapts=True)
+    size: tuple[int, int] | None = setting(COMMON, None, SIZE, "Input size in pixels.", adapts=True)
+    color: str | None = setting(IMAGES, None, choice("grey", "rgb"), "Colour mode.", adapts=True)
     resize: str = setting(
-        "stretch", choice("stretch", "pad", "crop"), "How an image of another shape is fitted."
+        IMAGES,
+        "stretch",
+        choice("stretch", "pad", "crop"),
+        "How an image of another shape is fitted.",
     )
     background: str | None = setting(
-        None, choice("black", "grey", "white"), "What shows through transparency.", adapts=True
+        IMAGES,
+        None,
+        choice("black", "grey", "white"),
+        "What shows through transparency.",
+        adapts=True,
     )
     val_fraction: float = setting(
-        0.2, FRACTION, "Share of each class held out for validation; 0 for none.", adapts=True
+        VALIDATION,
+        0.2,
+        FRACTION,
+        "Share of each class held out for validation; 0 for none.",
+        adapts=True,
     )
     group: str | None = setting(
+        VALIDATION,
         None,
         TEXT,
         "Keeps related images on one side of the split: 'subfolder', 'column:NAME' of the "
@@ -173,72 +227,110 @@ class Declarations:
         choice("keep", "merge"), "What to do with labels that differ only by letter case."
     )
     multi_label: bool = setting(
-        False, SWITCH, "Let an image have several tags.", models=CLASSIFIERS
+        DATA, False, SWITCH, "Let an image have several tags.", models=CLASSIFIERS
     )
     tag_separator: str | None = _label_setting(TEXT, "What stands between the tags in one cell.")
     train_folder: str | None = setting(
-        None, TEXT, "The folder of the training split; . if the data's folders are the classes."
+        DATA,
+        None,
+        TEXT,
+        "The folder of the training split; . if the data's folders are the classes.",
     )
-    val_folder: str | None = setting(None, TEXT, "The folder of the validation split.")
-    test_folder: str | None = setting(None, TEXT, "The folder of the test split.")
+    val_folder: str | None = setting(DATA, None, TEXT, "The folder of the validation split.")
+    test_folder: str | None = setting(DATA, None, TEXT, "The folder of the test split.")
     exclude: tuple[str, ...] = setting(
-        (), TEXTS, "Leave out the folders that match this name or pattern; may be repeated."
+        DATA, (), TEXTS, "Leave out the folders that match this name or pattern; may be repeated."
     )
     keep_masks: bool = setting(
-        False, SWITCH, "Read segmentation masks beside photos as images too."
+        DATA, False, SWITCH, "Read segmentation masks beside photos as images too."
     )
 
     optimizer: str = setting(
+        TRAINING,
         "adamw",
         choice("adamw", "sgd", "muon"),
         "The update rule. Muon takes the filters, or an MLP's hidden layers, and AdamW the rest.",
         adapts=True,
     )
-    lr: float = setting(0.01, POSITIVE, "Peak learning rate.", adapts=True)
-    momentum: float = setting(0.9, FRACTION, "Momentum, or AdamW's beta 1.", adapts=True)
-    weight_decay: float = setting(0.0, NOT_NEGATIVE, "Decoupled weight decay.", adapts=True)
+    lr: float = setting(COMMON, 0.01, POSITIVE, "Peak learning rate.", adapts=True)
+    momentum: float = setting(TRAINING, 0.9, FRACTION, "Momentum, or AdamW's beta 1.", adapts=True)
+    weight_decay: float = setting(
+        TRAINING, 0.0, NOT_NEGATIVE, "Decoupled weight decay.", adapts=True
+    )
     schedule: str = setting(
-        "linear", choice("linear", "cosine", "constant"), "How the rate falls after warm-up."
+        TRAINING,
+        "linear",
+        choice("linear", "cosine", "constant"),
+        "How the rate falls after warm-up.",
     )
     warmup: float = setting(
-        0.15, FRACTION, "Share of the run in which the rate rises.", adapts=True
+        TRAINING, 0.15, FRACTION, "Share of the run in which the rate rises.", adapts=True
     )
-    epochs: int = setting(10, whole(1), "Passes over the training images.", adapts=True)
-    effort: float = setting(1.0, FACTOR, "Multiply the default number of epochs instead.")
-    time: float | None = setting(None, DURATION, "Fit the whole run into this time instead.")
+    epochs: int = setting(COMMON, 10, whole(1), "Passes over the training images.", adapts=True)
+    effort: float = setting(COMMON, 1.0, FACTOR, "Multiply the default number of epochs instead.")
+    time: float | None = setting(
+        COMMON, None, DURATION, "Fit the whole run into this time instead."
+    )
     patience: int | None = setting(
-        None, whole(1), "Stop after this many epochs without a better score; keep the best weights."
+        TRAINING,
+        None,
+        whole(1),
+        "Stop after this many epochs without a better score; keep the best weights.",
     )
-    batch_size: int = setting(256, whole(1), "Images in a step.", adapts=True)
+    batch_size: int = setting(TRAINING, 256, whole(1), "Images in a step.", adapts=True)
     shard_size: int = setting(
-        256, whole(1), "Images in the part of a batch that one core takes.", adapts=True
+        TRAINING, 256, whole(1), "Images in the part of a batch that one core takes.", adapts=True
     )
     label_smoothing: float = setting(
-        0.1, FRACTION, "Share of a label spread over all classes.", adapts=True, models=CLASSIFIERS
+        TRAINING,
+        0.1,
+        FRACTION,
+        "Share of a label spread over all classes.",
+        adapts=True,
+        models=CLASSIFIERS,
     )
     balance: bool = setting(
-        True, SWITCH, "Treat rare classes as no less likely than common ones.", models=CLASSIFIERS
+        TRAINING,
+        True,
+        SWITCH,
+        "Treat rare classes as no less likely than common ones.",
+        models=CLASSIFIERS,
     )
-    max_restarts: int = setting(5, whole(0, 100), "Fresh starts allowed after a run diverges.")
-    seed: int = setting(0, whole(0, 2**63 - 1), "Seeds the split, the weights and the batches.")
+    max_restarts: int = setting(
+        TRAINING, 5, whole(0, 100), "Fresh starts allowed after a run diverges."
+    )
+    seed: int = setting(
+        COMMON, 0, whole(0, 2**63 - 1), "Seeds the split, the weights and the batches."
+    )
 
-    flip: bool = setting(False, SWITCH, "Mirror images left to right, in prediction too.")
+    flip: bool = setting(
+        AUGMENTATION, False, SWITCH, "Mirror images left to right, in prediction too."
+    )
     rotate: bool = setting(
+        AUGMENTATION,
         False,
         SWITCH,
         "Use quarter turns and both flips, in prediction too: for cells, parts and aerial views.",
     )
     shift: float = setting(
-        0.0, FRACTION, "Largest random shift, as a share of the side.", adapts=True
+        AUGMENTATION, 0.0, FRACTION, "Largest random shift, as a share of the side.", adapts=True
     )
     zoom: float = setting(
-        0.0, FRACTION, "Largest share of the side that a random zoom cuts away.", adapts=True
+        AUGMENTATION,
+        0.0,
+        FRACTION,
+        "Largest share of the side that a random zoom cuts away.",
+        adapts=True,
     )
     cutout: float = setting(
-        0.0, FRACTION, "Side of a randomly hidden box, as a share of the side.", adapts=True
+        AUGMENTATION,
+        0.0,
+        FRACTION,
+        "Side of a randomly hidden box, as a share of the side.",
+        adapts=True,
     )
     brightness: float = setting(
-        0.0, FRACTION, "Largest random change in brightness, as a share.", adapts=True
+        AUGMENTATION, 0.0, FRACTION, "Largest random change in brightness, as a share.", adapts=True
     )
 
 
