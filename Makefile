@@ -1,5 +1,11 @@
+ifeq ($(OS),Windows_NT)  # Run make from Git Bash.
+PYTHON ?= python
+BIN := .venv/Scripts
+export PYTHONUTF8 := 1
+else
 PYTHON ?= python3
 BIN := .venv/bin
+endif
 
 .PHONY: demo test lint reference bench
 
@@ -14,7 +20,7 @@ test: .venv/.develops
 lint: .venv/.develops
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --platform linux
 	$(BIN)/lint-imports
 
 reference: .venv/.runs

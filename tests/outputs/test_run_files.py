@@ -9,6 +9,7 @@ from imagerec import ImagerecError
 from imagerec.outputs.run_files import RunFiles
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Needs a limit on file sizes.")
 def test_a_full_disk_leaves_the_old_model(project):
     import resource
 
@@ -42,6 +43,7 @@ def test_a_missed_gate_keeps_both_models(project, run):
     assert (weights("model.prev.npz") == before).all()
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Needs permission bits.")
 def test_a_private_model_stays_private(project):
     os.chmod("model.npz", 0o600)
     imagerec.train("data", epochs=1)

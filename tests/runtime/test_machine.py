@@ -1,4 +1,5 @@
 import ctypes
+import os
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -54,6 +55,7 @@ def _own_cgroups(monkeypatch):
     monkeypatch.setattr(loky, "cpu_count", lambda: 64)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Cgroups have names that Windows forbids.")
 @pytest.mark.parametrize("kind", CGROUPS)
 def test_the_tightest_limit_above_the_process_counts(kind):
     own, files = CGROUPS[kind]

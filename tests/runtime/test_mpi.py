@@ -19,6 +19,8 @@ MPIEXEC = Path(sys.executable).with_name("mpiexec")
 SCRIPT = [sys.executable, Path(__file__).with_name("on_ranks.py")]
 TRAIN = ["train", "data", "--epochs", "6", "--batch-size", "16", "--shard-size", "8"]
 
+pytestmark = pytest.mark.skipif(not MPIEXEC.exists(), reason="Needs the mpiexec of mpich.")
+
 
 @pytest.fixture(autouse=True)
 def _data():

@@ -70,6 +70,7 @@ def test_a_fresh_run_sets_unfinished_state_aside(project):
     assert "model.resume.1.npz" in notes.text
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Sends signals to another process.")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_the_run(project, number):
     command = [*COMMAND, "train", "data", "--epochs", "99999"]
