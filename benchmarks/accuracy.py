@@ -11,7 +11,7 @@ RUNS = {
     "cifar10-mlp": ("cifar10", "", 0.56, None, None, 0.03),
     "fashion-cnn": ("fashion", "--model cnn", None, None, None, 0.03),
     "cifar10-cnn": ("cifar10", "--model cnn --flip", None, None, 1000, 0.03),
-    "flowers-mlp": ("flowers", "", None, None, None, None),
+    "flowers-mlp": ("flowers", "--model mlp", None, None, None, None),
     "flowers-cnn": ("flowers", "--model cnn --flip", 0.72, 180, None, None),
     "cifar10-best": ("cifar10", "--config cnn-best --flip", 0.90, 900, 1000, None),
     "fashion-best": ("fashion", "--config cnn-best --flip", 0.945, 900, None, None),

@@ -165,6 +165,8 @@ def predict(args):
     mean, deviation = (
         torch.tensor(arrays[f"network.0.layers.0.{n}"]) for n in ("mean", "deviation")
     )
+    head = metadata["head"]
+    temperature, offsets = head["temperature"], torch.tensor(head["offsets"] or 0.0)
     has_planes = isinstance(model[0], nn.Conv2d)
     paths = [f"{folder}/{name}" for folder, _, names in os.walk(args.folder) for name in names]
     names = iter(paths)
@@ -172,8 +174,9 @@ def predict(args):
         x = (images - mean) / deviation
         with torch.autocast("cpu", torch.bfloat16, enabled=args.bf16):
             logits = model(x.permute(0, 3, 1, 2) if has_planes else x)
-        best = (logits.float() / metadata["temperature"]).softmax(1).max(1)
-        answers = zip(best.values.tolist(), best.indices.tolist(), strict=True)
+        best = logits.argmax(1)
+        probabilities = (logits.float() / temperature + offsets).softmax(1)
+        answers = zip(probabilities[range(len(best)), best].tolist(), best.tolist(), strict=True)
         print("\n".join(f"{next(names)}\t{metadata['classes'][n]}\t{p:.4f}" for p, n in answers))
 
 
