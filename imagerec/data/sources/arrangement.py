@@ -48,9 +48,10 @@ class Arrangement:
         return bool(split_subfolders(folder, self.request.known_classes))
 
     def _splits(self) -> dict[str, Folder]:
-        free = [one for one in self.root.contents.folders if not self._holds_named(one)]
+        free = {one for one in self.root.contents.folders if not self._holds_named(one)}
         found = split_subfolders(self.root, self.request.known_classes)
-        rivals = {split: [one for one in free if found.get(one) == split] for split in SPLITS}
+        found = {folder: split for folder, split in found.items() if folder in free}
+        rivals = {split: [one for one in found if found[one] == split] for split in SPLITS}
         splits = {
             split: min(folders, key=lambda one: vagueness(one.name))
             for split, folders in rivals.items()
@@ -88,8 +89,10 @@ class Arrangement:
             elif is_like_other and not is_numbered(folder.inner_names):
                 raise self._split_or_class(others[0], [folder])
             else:
-                command = self.request.command(exclude=[self.name_of(folder)])
-                self.request.note(f"Reading {folder.path} as a class. If it is not: {command}")
+                command = self.request.command(**{FOLDER_FIELDS[split]: self.name_of(folder)})
+                self.request.note(
+                    f"Reading {folder.path} as a class. If it is held back: {command}"
+                )
         is_wrapped = held and len(others) == 1 and len(others[0].filled) > 1
         return held | {"train": others[0] if is_wrapped else self.root}
 

@@ -21,6 +21,7 @@ _ENCODINGS = (
     *("cp1252", "cp1251", "cp932", "cp949", "gb18030"),
 )
 _DELIMITERS = "\t,;|"
+_REMARK = r"(?:#|//|```).*"  # A line that people add to JSON Lines.
 
 
 class Sheet(NamedTuple):
@@ -36,8 +37,8 @@ def read_sheets(file: str) -> list[Sheet]:
         raise ImagerecError(f"Cannot read {file}: {error.strerror}.") from None
     if content.startswith(_WORKBOOK_SIGNATURES):
         return _workbook(file, content)
-    text = _decode(content)
-    is_json = re.match(r'\s*(\[\s*)?\{\s*"', text)
+    text = _decode(content).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    is_json = re.match(rf'(?:{_REMARK}\n|\s)*(\[\s*)?\{{\s*"', text)
     return [Sheet(file, _tidied(_json_rows(file, text) if is_json else _text_rows(file, text)))]
 
 
@@ -56,7 +57,7 @@ def _tidied(rows: dict[int, list[str]]) -> dict[int, list[str]]:
 
 def _text_rows(file: str, text: str) -> dict[int, list[str]]:
     # The added line shows a quote that the last row leaves open.
-    lines = [*io.StringIO(text.rstrip("\x1a"), newline=None), "\n"]
+    lines = [*io.StringIO(text), "\n"]
     first = list(islice(filter(str.strip, lines), 100))
     delimiter = max(_DELIMITERS, key=lambda delimiter: _regularity(first, delimiter))
     if _regularity(first, delimiter)[0] <= len(first) / 2 and _is_spaced_list(first):
@@ -105,18 +106,19 @@ def _split_at_space(line: str) -> list[str]:
 
 def _json_rows(file: str, text: str) -> dict[int, list[str]]:
     """The keys make a header row, numbered 0. The objects of an array are numbered from 1."""
-    decoder, space = json.JSONDecoder(), re.compile(r"\s*")
+    text = re.sub(f"(?m)^{_REMARK}", "", text)
+    decoder, filled = json.JSONDecoder(), re.compile(r"[^\s,]")
     objects: dict[int, Any] = {}
     line, start, end = 1, 0, 0
-    while (next_start := space.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-        line, start = line + text.count("\n", start, next_start), next_start
+    while found := filled.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            raise ImagerecError(
-                f"Line {error.lineno} of {file} is not JSON: {error.msg}."
-            ) from None
-        objects |= enumerate(value, line) if isinstance(value, list) else {line: value}
+            problem = f"Line {error.lineno} of {file} is not JSON"
+            raise ImagerecError(f"{problem}: {error.msg}.") from None
+        number = max(line, next(reversed(objects), 0) + 1)  # Several objects may share a line.
+        objects |= enumerate(value if isinstance(value, list) else [value], number)
     if stray := [line for line, value in objects.items() if not isinstance(value, dict)]:
         raise ImagerecError(f"Line {stray[0]} of {file} is not an object with a path and a label.")
     keys = list(dict.fromkeys(key for value in objects.values() for key in value))

@@ -2,32 +2,44 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 
 from imagerec.data.sources.headers import (
     LABEL_HEADINGS,
     PATH_HEADINGS,
     TAGS_HEADING,
     Table,
-    file_score,
     heading,
     spread,
 )
 from imagerec.data.sources.layout import Request, choose, option
 from imagerec.data.sources.matching import IMAGE_NAME, FileFinder
-from imagerec.data.sources.names import identity, quoted
+from imagerec.data.sources.names import quoted
 from imagerec.errors import ImagerecError, suggestion
 
-_YES = {"1", "true", "yes", "y", "x"}
-_NO = {"0", "-1", "false", "no", "n", ""}
+_FLAGS = {
+    **dict.fromkeys(("true", "yes", "y", "x"), True),
+    **dict.fromkeys(("false", "no", "n", ""), False),
+}
 
 
-def is_yes(cell: str) -> bool:
-    return identity(cell).lower() in _YES
+@lru_cache(maxsize=256)
+def flag_in(cell: str) -> bool | None:
+    """Read a cell as yes or no; None if it is neither."""
+    try:
+        return {1.0: True, 0.0: False, -1.0: False}.get(float(cell.replace(",", ".")))
+    except ValueError:
+        return _FLAGS.get(cell.lower())
 
 
 def is_flag(cells: list[str]) -> bool:
-    values = {identity(cell).lower() for cell in set(cells)}
-    return values <= _YES | _NO and values != {""} and len(values - {""}) <= 2
+    """Do the cells say yes or no? A row of totals or an error cell does not count against it."""
+    counts = Counter(filter(None, cells))
+    odd = sum(count for cell, count in counts.items() if flag_in(cell) is None)
+    few = min(2 + len(cells) / 100, len(cells) / 4)
+    numbers = {cell for cell in set(cells[:-1]) if re.fullmatch(r"-?\d+", cell)}
+    is_scale = {"0", "-1"} <= numbers or any(flag_in(cell) is None for cell in numbers)
+    return odd <= few and odd < counts.total() and not is_scale
 
 
 def given_columns(table: Table, field: str, request: Request) -> list[str]:
@@ -69,7 +81,7 @@ def path_column(table: Table, finder: FileFinder, request: Request) -> str:
         ]
         for title in titles or table.columns
     }
-    scores = {title: file_score(sample, finder) for title, sample in samples.items()}
+    scores = dict(zip(samples, finder.scores(list(samples.values())), strict=True))
     for title, sample in samples.items():
         is_index = title in table.unnamed or heading(title) in ("unnamed0", "index")
         if is_index and all(cell.isdigit() for cell, _ in sample):
@@ -99,13 +111,19 @@ def label_columns(table: Table, titles: list[str], request: Request) -> list[str
     if title := _headed(filled, (TAGS_HEADING, *usual) if request.layout.multi_label else usual):
         return [title]
     filled = [title for title in filled if heading(title) != "group"]
+    if not request.known_classes:  # What holds for every image is nothing to learn.
+        filled = [one for one in filled if not all(map(flag_in, table.columns[one]))] or filled
     flags = [title for title in filled if is_flag(table.columns[title])]
     flags = flags if len(flags) > 1 else []
     likely = [one for one in filled if one not in flags and _could_be_labels(table.columns[one])]
     if flags and (not likely or _is_one_hot(table, flags)):
         return flags
     known = [one for one in likely if not set(table.columns[one]).isdisjoint(request.known_classes)]
-    hinted = [one for one in likely if re.search("label|class|categor|choice|tag$", heading(one))]
+    hinted = [
+        one
+        for one in likely or filled
+        if re.search("label|class|categor|choice|tag$", heading(one))
+    ]
     readings = _distinct_readings(table, known or hinted or likely or filled)
     if flags and not (known or hinted):
         readings.insert(0, ",".join(flags))
@@ -120,15 +138,15 @@ def label_columns(table: Table, titles: list[str], request: Request) -> list[str
 def _could_be_labels(cells: list[str]) -> bool:
     """Labels recur, unlike names and measurements, and most rows have one."""
     counts = Counter(filter(None, cells))
-    is_time = all(re.match(r"\d{4}-\d\d-\d\d|\d+\.\d{3}", cell) for cell in counts)
-    return (
-        2 <= len(counts) <= 0.7 * counts.total() and counts.total() > len(cells) / 4 and not is_time
-    )
+    is_measured = all(re.match(r"\d{4}-\d\d-\d\d|\d+\.\d{3}", cell) for cell in counts)
+    is_filled = counts.total() > len(cells) / 4
+    return 2 <= len(counts) <= 0.7 * counts.total() and is_filled and not is_measured
 
 
 def _is_one_hot(table: Table, flags: list[str]) -> bool:
     rows = zip(*(table.columns[title] for title in flags), strict=True)
-    return all(sum(map(is_yes, row)) == 1 for row in set(rows))
+    read = (list(map(flag_in, row)) for row in set(rows))
+    return all(row.count(True) == 1 for row in read if None not in row)
 
 
 def _distinct_readings(table: Table, titles: list[str]) -> list[str]:

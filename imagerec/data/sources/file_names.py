@@ -31,4 +31,5 @@ def likely_patterns(paths: list[str]) -> dict[str, list[str]]:
         fits = counts.pop("", 0) <= len(paths) / 10 and 2 <= len(counts) <= len(paths) / 3
         if fits and sorted(counts) not in found.values():
             found[pattern] = sorted(counts)
-    return dict(sorted(found.items(), key=lambda item: len(item[1])))
+    worded = {pattern: labels for pattern, labels in found.items() if not labels[-1].isdigit()}
+    return worded or found

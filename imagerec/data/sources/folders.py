@@ -1,16 +1,22 @@
 """Labels from class folders, or from the names of the files."""
 
-import os
 import re
 from collections import Counter
-from itertools import chain, compress
+from collections.abc import Collection
+from itertools import chain
 
 from imagerec.data.sources.arrangement import Arrangement, unwrapped
 from imagerec.data.sources.doubts import question_classes
 from imagerec.data.sources.file_names import labels_in_names
 from imagerec.data.sources.flat import refuse_flat_folders
 from imagerec.data.sources.layout import NONE
-from imagerec.data.sources.left_out import Exclusions, dicom_files, note_archives, note_hidden
+from imagerec.data.sources.left_out import (
+    Exclusions,
+    dicom_files,
+    note_archives,
+    note_hidden,
+    note_loose_images,
+)
 from imagerec.data.sources.listing import Listing, Source
 from imagerec.data.sources.masks import masks_among
 from imagerec.data.sources.names import classes_of, means_no_label, tags_of
@@ -20,6 +26,8 @@ from imagerec.data.sources.split_names import is_packaging, split_name
 from imagerec.data.sources.tags import split_tags
 from imagerec.data.sources.walk import Folder
 from imagerec.errors import ImagerecError, counted, some_of
+
+_HEAPS = {"unknown", "all", "img", "photos", "pictures"}  # As the only folder of a split.
 
 
 class FolderSource(Source):
@@ -50,32 +58,22 @@ class FolderSource(Source):
         return unwrapped(folder, self.request, lambda _: is_settled)
 
     def _list(self, split: str) -> Listing:
-        parent = self._parent_of_classes(split)
-        if pattern := self._label_pattern(parent):
-            listing = self._by_file_names(parent, split, pattern)
+        parent, layout = self._parent_of_classes(split), self.request.layout
+        # A recorded pattern gives way to folders that are named after the model's classes.
+        has_classes = not parent.inner_names.isdisjoint(self.request.known_classes)
+        above = [self.arrangement.top, self.arrangement.root] if split == "train" else []
+        if layout.label_pattern and (layout.insists_on("label_pattern") or not has_classes):
+            listing = self._by_file_names(parent, split, layout.label_pattern)
         else:
             classes = self._class_folders(parent, split)
             if split == "train":
                 refuse_flat_folders(self.arrangement, parent, classes)
                 question_classes(self.arrangement, parent, classes)
             listing = self._by_folders(parent, split, classes)
-        note_archives(
-            dict.fromkeys(
-                [self.arrangement.top, self.arrangement.root, parent, *parent.contents.folders]
-                if split == "train"
-                else [parent]
-            ),
-            self.note,
-        )
+            note_loose_images(dict.fromkeys([*above, parent]), self.note)
+        inside = [one for one in parent.contents.folders if one not in self.folders.values()]
+        note_archives(dict.fromkeys([*above, parent, *inside]), self.note)
         return _without(listing, dicom_files(listing.paths, self.note))
-
-    def _label_pattern(self, parent: Folder) -> str | None:
-        """A recorded pattern gives way to folders that are named after the model's classes."""
-        layout = self.request.layout
-        has_classes = not parent.inner_names.isdisjoint(self.request.known_classes)
-        return (
-            None if has_classes and not layout.insists_on("label_pattern") else layout.label_pattern
-        )
 
     def _class_folders(self, parent: Folder, split: str) -> list[Folder]:
         classes = []
@@ -103,7 +101,7 @@ class FolderSource(Source):
             return "a cluster is not a class until you rename it"
         if means_no_label(folder.name):
             return "its name says that its images have no label"
-        is_heap = is_packaging(folder.name) or folder.name in ("unknown", parent.name)
+        is_heap = is_packaging(folder.name) or folder.name.lower() in _HEAPS
         if split != "train" and len(parent.filled) == 1 and (is_heap or split_name(folder.name)):
             train = self.folders.get("train")
             if not train or folder.name not in train.inner_names:
@@ -112,39 +110,31 @@ class FolderSource(Source):
 
     def _by_folders(self, parent: Folder, split: str, classes: list[Folder]) -> Listing:
         listing = Listing(parent.path, split)
-        avoid = self._real_paths(*parent.contents.folders)
-        is_shared = self.folders[split] is self.folders.get("train")
+        # The classes of the training folder may hold other splits, as in cat/test/.
+        is_training_folder = self.folders[split] is self.folders.get("train")
+        held = {
+            folder: held_back_inside(folder, self.request) if is_training_folder else {}
+            for folder in classes
+        }
+        avoid = self._real_paths(*parent.contents.folders, *chain(*held.values()))
         masks: set[str] = set()
-        for folder in classes:
-            held = held_back_inside(folder, self.request) if is_shared else {}
-            if is_shared and split != "train":
-                homes = [one for one in held if held[one] == split]
-            else:
-                homes = [folder]
-                for one in (
-                    one for one in held if self.folders.get(held[one]) is not self.folders[split]
-                ):
-                    self.note(f"Leaving out {one.path}: its name says that it is held back.")
-            for home in homes:
-                paths = home.images(avoid | {one.real_path for one in held})
+        for folder, inner in held.items():
+            homes = [one for one in inner if inner[one] == split]
+            for home in homes if is_training_folder and split != "train" else [folder]:
+                paths = home.images(avoid)
                 masks |= self._masks(paths)
                 listing.paths += paths
                 listing.labels += [folder.name] * len(paths)
-                listing.homes += [self._home(home, held)] * len(paths)
-        for folder in dict.fromkeys(
-            [parent, self.arrangement.root] if split == "train" else [parent]
-        ):
-            if loose := [os.path.basename(path) for path in folder.contents.images]:
-                outside = f"{counted(len(loose), 'image')} outside the class folders"
-                self.note(f"Leaving out {outside} of {folder.path}: {some_of(loose, 3)}.")
+                listing.homes += [_home(home, inner)] * len(paths)
+        inner_splits = {
+            name for name, folder in self.folders.items() if folder is self.folders[split]
+        }
+        unused = [
+            one.path for inner in held.values() for one in inner if inner[one] not in inner_splits
+        ]
+        if unused and split == "train":
+            self.note(f"Leaving out {some_of(unused, 4)}: its name says that it is held back.")
         return self._without_masks(listing, masks)
-
-    @staticmethod
-    def _home(folder: Folder, held: dict[Folder, str]) -> str:
-        """In cat/train/ beside cat/test/, the subfolders of cat/train/ are the groups."""
-        rest = [one for one in folder.contents.folders if one not in held]
-        is_split = held and len(rest) == 1 and not folder.contents.images
-        return rest[0].path if is_split else folder.path
 
     def _by_file_names(self, parent: Folder, split: str, pattern: str) -> Listing:
         held = held_back_inside(parent, self.request)
@@ -191,16 +181,23 @@ class FolderSource(Source):
             if any(name != spelling for name, spelling in classes.items()):
                 listing.labels = [classes[name] for name in listing.labels]
             return listing
-        parts = {name: split_tags(name, separator) if separator else [name] for name in counts}
-        listing.set_tags(tags_of([parts[name] for name in listing.labels], known, self.request))
+        parts = {
+            name: split_tags(name, separator)
+            for name in counts
+            if separator and name not in self.request.known_classes
+        }
+        listing.set_tags(
+            tags_of([parts.get(name, [name]) for name in listing.labels], known, self.request)
+        )
         return with_shared_pictures_merged(listing)
 
 
+def _home(folder: Folder, held_back: Collection[Folder]) -> str:
+    """With cat/train/ beside cat/test/, the subfolders of cat/train/ are the groups."""
+    rest = [one for one in folder.contents.folders if one not in held_back]
+    is_split = held_back and len(rest) == 1 and not folder.contents.images
+    return rest[0].path if is_split else folder.path
+
+
 def _without(listing: Listing, paths: set[str]) -> Listing:
-    if not paths:
-        return listing
-    kept = [path not in paths for path in listing.paths]
-    kept_paths, labels, homes = (
-        list(compress(one, kept)) for one in (listing.paths, listing.labels, listing.homes)
-    )
-    return Listing(listing.folder, listing.split, kept_paths, labels, homes)
+    return listing.only([path not in paths for path in listing.paths]) if paths else listing

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice, takewhile
 from typing import NamedTuple
@@ -66,18 +65,6 @@ def spread(count: int) -> range:
     return range(0, count, max(1, count // SAMPLE))
 
 
-def file_score(cells: Iterable[tuple[str, str]], finder: FileFinder) -> float:
-    """How well do these cells, each with its table's folder, name different files?"""
-    matches = (finder.find(cell, start, loosely=True) for cell, start in set(cells))
-    return sum(
-        {
-            match.paths[0]: match.fit
-            for match in sorted(matches, key=lambda one: one.fit)
-            if match.paths
-        }.values()
-    )
-
-
 def table_of(sheets: list[Sheet], finder: FileFinder) -> Table:
     table = Table(some_of(list(dict.fromkeys(sheet.file for sheet in sheets))), [], {}, set())
     for sheet in sheets:
@@ -111,9 +98,7 @@ def _header_and_rows(
     header = sheet.rows[line]
     rows = {number: row for number, row in sheet.rows.items() if number > line and row != header}
     if overlong := [str(number) for number, row in rows.items() if any(row[len(header) :])]:
-        if len(overlong) == len(rows) and all(
-            len(row) == len(header) + 1 and row[0].isdigit() for row in rows.values()
-        ):
+        if all(len(row) == len(header) + 1 and row[0].isdigit() for row in rows.values()):
             return ["", *header], rows  # R writes no heading above its row numbers.
         raise ImagerecError(
             f"{sheet.file} has more cells than headings on line {some_of(overlong)}."
@@ -127,10 +112,10 @@ def _header_line(sheet: Sheet, start: str, finder: FileFinder) -> int | None:
     rows = list(sheet.rows.values())
     sample = [rows[row] for row in spread(len(rows))]
 
-    def score(place: int) -> float:
-        return file_score(((row[place], start) for row in sample if place < len(row)), finder)
-
-    scores = [score(place) for place in range(max(map(len, sample), default=0))]
+    width = max(map(len, sample), default=0)
+    scores = finder.scores(
+        [[(row[n], start) for row in sample if n < len(row)] for n in range(width)]
+    )
     paths = slice(best := scores.index(max(scores)) if scores else 0, best + 1)
 
     def is_above_data(item: tuple[int, list[str]]) -> bool:
@@ -139,11 +124,11 @@ def _header_line(sheet: Sheet, start: str, finder: FileFinder) -> int | None:
 
     above = dict(takewhile(is_above_data, islice(sheet.rows.items(), MAX_TITLE_ROWS)))
     usual = {*PATH_HEADINGS, *LABEL_HEADINGS, TAGS_HEADING}
-    body = {cell for row in rows[len(above) :][:SAMPLE] for cell in row if not cell.isdigit()} - {
-        ""
-    }
+    below = rows[len(above) : len(above) + SAMPLE]
+    body = {cell for row in below for cell in row if cell and not cell.isdigit()}
 
     def likeness(line: int) -> tuple[int, bool, int, int]:
+        """A header has usual headings, or at least words that do not recur below it."""
         cells = set(above[line]) - {""}
         is_wordy = body.isdisjoint(cells) and not re.search(r"\d", "".join(above[line][paths]))
         nearness = line if any(scores) else -line

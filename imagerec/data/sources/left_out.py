@@ -85,6 +85,13 @@ def note_archives(folders: Iterable[Folder], note: Note) -> None:
         note(f"Archives are not read. To use {some_of(archives, 3)}, unpack it first.")
 
 
+def note_loose_images(folders: Iterable[Folder], note: Note) -> None:
+    for folder in folders:
+        if loose := [os.path.basename(path) for path in folder.contents.images]:
+            outside = f"{counted(len(loose), 'image')} outside the class folders"
+            note(f"Leaving out {outside} of {folder.path}: {some_of(loose, 3)}.")
+
+
 def note_hidden(parent: Folder, note: Note) -> None:
     folders = (Folder(path) for path in parent.contents.hidden if os.access(path, os.R_OK))
     if hidden := [one.path for one in folders if os.path.isdir(one.path) and one.contents.images]:

@@ -2,8 +2,8 @@
 
 import os
 import re
+from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from imagerec.data.sources.layout import Request
 from imagerec.data.sources.split_names import is_packaging, split_in_path, split_name
 from imagerec.data.sources.walk import Folder
 
-MASK_NAME = re.compile(r"(?i)mask|seg|label|annot|truth|trimap|(?<![a-z])gt(?![a-z])")
+_MASK_WORDS = ("mask", "seg", "label", "annot", "truth", "trimap", "gt")
 SAMPLE = 4  # So many pairs speak for all pairs that are named in the same way.
 # A word that ends or starts a name, as in 7_mask, 7_mask_2 and mask_7.
 _LAST_WORD = re.compile(r"[-_. ]([^\W\d_]+)(?:[-_]?\d\d?)?$")
@@ -42,11 +42,20 @@ def masks_among(paths: list[str]) -> set[str]:
 
 
 def _may_have_twins(paths: list[str]) -> bool:
-    """Files in one folder whose names differ only in their digits have no twins."""
-    if len(paths) < 2 or os.path.dirname(paths[0]) != os.path.dirname(paths[-1]):
+    """Spare a large, flat folder the full search. Its `paths` are sorted."""
+    if len(paths) < 2 or (folder := os.path.dirname(paths[0])) != os.path.dirname(paths[-1]):
         return len(paths) > 1
-    shapes = os.fsencode("\0".join(paths)).translate(None, b"0123456789").split(b"\0")
-    return shapes.count(shapes[0]) < len(shapes)
+    skip = len(folder)
+    names = ("\0".join([path[skip:] for path in paths]) + "\0").lower()
+    if any(word in names for word in _MASK_WORDS):
+        return True
+    for path in paths[:: max(1, len(paths) // 32)]:
+        for start in (os.path.splitext(path)[0] + separator for separator in "-_ "):
+            place = bisect(paths, start)
+            if place < len(paths) and paths[place].startswith(start):
+                return True
+    has_one_suffix = names.count(os.path.splitext(paths[0])[1] + "\0") == len(paths)
+    return not has_one_suffix and len({path.rpartition(".")[0] for path in paths}) < len(paths)
 
 
 def _without_numbers(role: Role) -> Role:
@@ -72,12 +81,21 @@ def masks_of(pairs: list[tuple[str, str]]) -> list[str]:
 
 def leave_out_mask_folders(parent: Folder, request: Request) -> None:
     """Find a folder of masks beside the photos' folders, as in images/ and masks/."""
-    if request.layout.keep_masks or len(parent.filled) < 2:
+    suspects = set() if request.layout.keep_masks else _suspects(parent.filled)
+    if not suspects:
         return
-    for folder in [one for one in parent.filled if _may_hold_masks(one, parent)]:
-        paths = _readable(parent, [folder])
-        photos = _readable(parent, [one for one in parent.filled if one is not folder])
-        if len(masks_of(_pairs_by_name(paths, photos))) > len(paths) / 2:
+    # Of two folders that are both suspects, either may hold the photos.
+    are_both = len(suspects) == len(parent.filled) == 2
+    others = [one for one in parent.filled if one not in suspects]
+    photos = _by_stem(_readable(parent, others))
+    for folder in [one for one in parent.filled if one in suspects]:
+        if are_both:
+            photos = _by_stem(
+                _readable(parent, [one for one in parent.filled if one is not folder])
+            )
+        paths = _readable(parent, [folder]) if photos else []
+        twins = ((path, _photo_named_like(path, photos)) for path in paths)
+        if len(masks_of([(mask, photo) for mask, photo in twins if photo])) > len(paths) / 2:
             parent.leave_out(folder)
             request.note(
                 f"Leaving out {folder.path}, which holds two-valued twins of the photos."
@@ -85,19 +103,16 @@ def leave_out_mask_folders(parent: Folder, request: Request) -> None:
             )
 
 
-def _may_hold_masks(folder: Folder, parent: Folder) -> bool:
+def _suspects(folders: list[Folder]) -> set[Folder]:
     """Go by names. That two classes both count their files from 1 suggests nothing."""
-    if split_name(folder.name):
-        return False
-    if MASK_NAME.search(folder.name) or len(parent.filled) != 2:
-        return bool(MASK_NAME.search(folder.name))
-    [other] = (one for one in parent.filled if one is not folder)
-    if split_name(other.name) or is_packaging(other.name):
-        return not split_name(other.name)
-    first, other_first = (
-        [_stem(path) for path in one.contents.images[:3]] for one in (folder, other)
-    )
-    return first == other_first and not all(map(str.isdigit, first))
+    free = [one for one in folders if not split_name(one.name)]
+    if named := {one for one in free if any(word in one.name.lower() for word in _MASK_WORDS)}:
+        return named if len(folders) > 1 else set()
+    if not len(free) == len(folders) == 2:
+        return set()
+    first, second = ([_stem(path) for path in one.contents.images[:3]] for one in folders)
+    are_twins = first == second and not all(map(str.isdigit, first))
+    return set(folders) if are_twins or any(is_packaging(one.name) for one in folders) else set()
 
 
 def _readable(parent: Folder, folders: list[Folder]) -> list[str]:
@@ -107,11 +122,12 @@ def _readable(parent: Folder, folders: list[Folder]) -> list[str]:
     return [path for folder in kept for path in folder.contents.images]
 
 
-def _pairs_by_name(masks: Iterable[str], photos: Iterable[str]) -> list[tuple[str, str]]:
-    named = {_stem(path): path for path in photos}
-    stems = ((path, _stem(path)) for path in masks)
-    twins = ((path, named.get(stem) or named.get(_LAST_WORD.sub("", stem))) for path, stem in stems)
-    return [(mask, photo) for mask, photo in twins if photo]
+def _by_stem(paths: list[str]) -> dict[str, str]:
+    return {_stem(path): path for path in paths}
+
+
+def _photo_named_like(mask: str, photos: dict[str, str]) -> str | None:
+    return photos.get(stem := _stem(mask)) or photos.get(_LAST_WORD.sub("", stem))
 
 
 def _stem(path: str) -> str:

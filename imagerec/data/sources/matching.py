@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -33,7 +33,7 @@ class FileFinder:
     """Each index is built when a cell first needs it."""
 
     def __init__(self, root: str, images: list[str]) -> None:
-        self.root, self.images = os.path.abspath(root), images
+        self._prefix = os.path.join(os.path.abspath(root), "")
         self._within = {path: _slashed(path[len(root) :]).lstrip("/") for path in images}
         self._whole = _index(self._within.items(), lambda name: [name])
 
@@ -41,23 +41,36 @@ class FileFinder:
         """`start` is the folder of the table, as an absolute path."""
         if not cell:
             return NO_MATCH
-        name = posixpath.normpath(cell.replace("\\", "/"))
+        name = posixpath.normpath(cell.replace("\\", "/")) if "/" in cell or "\\" in cell else cell
         for whole in (self._from(start, name), name):
             if paths := self._whole.get(whole):
                 return Match(paths, WHOLE)
         name = name.casefold()
-        for spelling in dict.fromkeys([name, _from_url(name)]):
-            if (match := self._by_ending(spelling)).paths:
-                return match
-        return self._by_part(_from_url(name)) if loosely else NO_MATCH
+        if (match := self._by_ending(name)).paths:
+            return match
+        match = self._by_ending(name := _from_url(name))
+        return self._by_part(name) if loosely and not match.paths else match
+
+    def scores(self, columns: Sequence[Collection[tuple[str, str]]]) -> list[float]:
+        """How well do the cells of each column, each with its `start`, name different files?"""
+
+        def score(cells: Collection[tuple[str, str]], loosely: bool) -> float:
+            matches = (
+                self.find(*cell, loosely or bool(IMAGE_NAME.search(cell[0]))) for cell in set(cells)
+            )
+            by_fit = sorted(matches, key=lambda match: match.fit)
+            return sum({paths[0]: fit for paths, fit in by_fit if paths}.values())
+
+        scores = [score(cells, loosely=False) for cells in columns]
+        return scores if any(scores) else [score(cells, loosely=True) for cells in columns]
 
     def in_folder(self, folder: str, cell: str) -> list[str]:
         ending = f"{folder}/{cell}".casefold()
         return self._endings.get(ending) or self._stems.get(ending, [])
 
     def _from(self, start: str, name: str) -> str:
-        path = os.path.normpath(os.path.join(start, name))
-        return _slashed(path.removeprefix(os.path.join(self.root, "")))
+        path = name if os.path.isabs(name) else start + os.sep + name
+        return _slashed(os.path.normpath(path).removeprefix(self._prefix))
 
     def _by_ending(self, name: str) -> Match:
         steps = name.split("/")
@@ -133,7 +146,8 @@ def _from_url(name: str) -> str:
 
 
 def _stem(name: str) -> str:
-    return posixpath.splitext(name)[0]
+    stem, _, suffix = name.rpartition(".")
+    return stem if stem and "/" not in suffix else name
 
 
 def _number(name: str) -> str:

@@ -20,7 +20,8 @@ _GAP = re.compile(r"(?i)\?+|[-–—]+|n/?a|nan|null|<na>")
 
 def tidy(text: str) -> str:
     """Remove stray and invisible spaces."""
-    return " ".join((text if text.isalnum() else _INVISIBLE.sub("", class_name(text))).split())
+    is_plain = text.isascii() and "\0" not in text
+    return " ".join((text if is_plain else _INVISIBLE.sub("", class_name(text))).split())
 
 
 def identity(name: str) -> str:

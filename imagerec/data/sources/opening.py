@@ -8,12 +8,10 @@ from imagerec.data.sources.folders import FolderSource
 from imagerec.data.sources.layout import AUTOMATIC, NONE, Layout, Note, Request, option
 from imagerec.data.sources.left_out import Exclusions, explain_emptiness, why_not_an_image
 from imagerec.data.sources.listing import LAYOUT, SPLITS, Listing, Source
+from imagerec.data.sources.nearby_tables import own_tables
 from imagerec.data.sources.split_folders import held_back_inside
 from imagerec.data.sources.tables import TableSource
-from imagerec.errors import ImagerecError, SettingsError
-
-# Roboflow and Hugging Face put a table of one of these names in each split.
-_OWN_TABLES = ("_classes.csv", "metadata.csv", "metadata.jsonl")
+from imagerec.errors import ImagerecError, SettingsError, some_of
 
 
 def open_source(
@@ -31,8 +29,8 @@ def open_source(
             raise SettingsError("--labels and --label-pattern both give the labels. Choose one.")
         return TableSource(_tables_called(labels, exclusions), exclusions)
     arrangement = Arrangement(exclusions.top, request)
-    if not layout.insists_on("label_pattern") and (tables := _own_tables(arrangement)):
-        note(f"Reading the labels from {', '.join(tables)}.")
+    if not layout.insists_on("label_pattern") and (tables := own_tables(arrangement)):
+        note(f"Reading the labels from {some_of(tables)}.")
         return TableSource(tables, exclusions)
     for field in ("path_column", "label_column", "split_column"):
         if layout.insists_on(field) and getattr(layout, field) != NONE:
@@ -55,22 +53,9 @@ def _tables_called(name: str, exclusions: Exclusions) -> list[str]:
     if os.path.exists(name):
         return [name]
     paths = (os.path.join(folder.path, name) for folder in exclusions.top.walk())
-    return list(filter(os.path.isfile, paths)) or [name]
-
-
-def _own_tables(arrangement: Arrangement) -> list[str]:
-    """Return the tables that give the labels unasked, which they do if no folders are classes."""
-    tables = []
-    for folder in dict.fromkeys([arrangement.top, arrangement.root, *arrangement.splits.values()]):
-        paths = (os.path.join(folder.path, name) for name in _OWN_TABLES)
-        tables += list(filter(os.path.isfile, paths))[:1]
-    if not tables:
-        return []
-    request = arrangement.request
-    first = next(arrangement.splits[split] for split in SPLITS if split in arrangement.splits)
-    folders = unwrapped(first, request).filled
-    has_classes = len(folders) > 1 or any(one.name in request.known_classes for one in folders)
-    return [] if has_classes else tables
+    if found := list(filter(os.path.isfile, paths)):
+        exclusions.request.note(f"Reading the labels from {some_of(found, 3)}.")
+    return found or [name]
 
 
 class Unlabelled(Source):

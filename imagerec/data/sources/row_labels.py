@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import compress
 from typing import NamedTuple
 
-from imagerec.data.sources.columns import is_flag, is_yes
+from imagerec.data.sources.columns import flag_in, is_flag
 from imagerec.data.sources.headers import TAGS_HEADING, Table, heading
 from imagerec.data.sources.layout import Request
 from imagerec.data.sources.names import means_no_label, missing_labels
@@ -18,9 +18,9 @@ class RowLabels(NamedTuple):
 
 
 def row_labels(table: Table, titles: list[str], request: Request) -> RowLabels:
-    return (
-        _one_hot(table, titles, request) if titles[1:] else _one_column(table, titles[0], request)
-    )
+    if len(titles) > 1:
+        return _one_hot(table, titles, request)
+    return _one_column(table, titles[0], request)
 
 
 def _one_column(table: Table, title: str, request: Request) -> RowLabels:
@@ -36,17 +36,17 @@ def _one_column(table: Table, title: str, request: Request) -> RowLabels:
 
 
 def _one_hot(table: Table, titles: list[str], request: Request) -> RowLabels:
-    if stray := [
-        title for title in titles if any(table.columns[title]) and not is_flag(table.columns[title])
-    ]:
-        raise ImagerecError(f"The column '{stray[0]}' of {table.name} must hold only 0 and 1.")
-    flags = zip(*(map(is_yes, table.columns[title]) for title in titles), strict=True)
-    rows = [list(compress(titles, row)) for row in flags]
-    are_tags = request.layout.multi_label or any(row[1:] for row in rows)
-    if not are_tags and not all(rows):
+    columns = [table.columns[title] for title in titles]
+    for title, cells in zip(titles, columns, strict=True):
+        if any(cells) and not is_flag(cells):
+            raise ImagerecError(f"The column '{title}' of {table.name} must hold only 0 and 1.")
+    rows: list[list[str] | None] = []
+    for flags in zip(*(map(flag_in, cells) for cells in columns), strict=True):
+        names = list(compress(titles, flags))
+        rows.append(None if None in flags or any(map(means_no_label, names)) else names)
+    if request.layout.multi_label or any(len(names) > 1 for names in rows if names):
+        return RowLabels(rows, True)
+    if [] in rows:
         command = request.command(multi_label=True)
         request.note(f"Reading a row of zeros as a missing label. If it means 'no tag': {command}")
-    is_labelled = (not any(map(means_no_label, row)) and (row or are_tags) for row in rows)
-    return RowLabels(
-        [row if ok else None for row, ok in zip(rows, is_labelled, strict=True)], are_tags
-    )
+    return RowLabels([names or None for names in rows], False)

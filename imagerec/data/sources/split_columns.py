@@ -2,9 +2,10 @@
 
 from collections import Counter
 
-from imagerec.data.sources.columns import given_columns, is_flag, is_yes, which_column
+from imagerec.data.sources.columns import flag_in, given_columns, is_flag, which_column
 from imagerec.data.sources.headers import LABEL_HEADINGS, TAGS_HEADING, Table, heading
 from imagerec.data.sources.layout import NONE, Request, choose
+from imagerec.data.sources.names import quoted
 from imagerec.data.sources.split_names import split_name, split_names, strictest, words_of
 
 _FLAG_WORDS = {"is", "in", "for", "use", "flag"}
@@ -23,7 +24,13 @@ def split_columns(table: Table, titles: list[str], request: Request) -> list[str
     named = named or [title for title in titles if _names_splits(table.columns[title])]
     if len({tuple(table.columns[title]) for title in named}) > 1:
         raise which_column(table, "split_column", named, request)
-    return named or [title for title in titles if _flags_split(table, title, titles)]
+    found = named or [title for title in titles if _flags_split(table, title, titles)]
+    if found and heading(found[0]) != "split":
+        request.note(
+            f"Reading the splits from the column {quoted(found)} of {table.name}."
+            " If it means something else, add --split-column none."
+        )
+    return found
 
 
 def row_splits(table: Table, titles: list[str], request: Request) -> list[str]:
@@ -34,16 +41,22 @@ def row_splits(table: Table, titles: list[str], request: Request) -> list[str]:
 
 def _splits_in(table: Table, title: str, is_alone: bool, request: Request) -> list[str]:
     cells = table.columns[title]
-    if is_flag(cells) and heading(title) != "split":
+    if heading(title) != "split" and is_flag(cells):
         flagged = meaning.split if (meaning := split_name(title)) else "validation"
         rest = "test" if flagged == "train" and is_alone else ""
-        return [flagged if is_yes(cell) else rest for cell in cells]
-    splits = {name: meaning.split for name, meaning in split_names(set(cells)).items()} | {"": ""}
+        flags = {cell: flag_in(cell) for cell in set(cells)}
+        splits = {
+            cell: flagged if flag else rest for cell, flag in flags.items() if flag is not None
+        }
+    else:
+        splits = {name: meaning.split for name, meaning in split_names(set(cells)).items()} | {
+            "": ""
+        }
     for place, cell in zip(table.places, cells, strict=True):
         if cell not in splits:
             raise choose(
                 f"Line {place.line} of {place.sheet.file} has the split '{cell}'."
-                " Use train, val or test.",
+                " Use train, val or test, or a flag of 0 and 1.",
                 {f"If '{title}' does not give the splits": request.command(split_column=NONE)},
             )
     return [splits[cell] for cell in cells]
@@ -73,4 +86,4 @@ def _flags_split(table: Table, title: str, titles: list[str]) -> bool:
         others = (table.columns[one] for one in titles if not _is_flag_heading(one))
         return has_labels or not any(map(is_flag, others))
     # If most rows are 'valid', the word means that they are sound.
-    return "valid" not in words_of(title) or sum(map(is_yes, cells)) <= len(cells) / 2
+    return "valid" not in words_of(title) or list(map(flag_in, cells)).count(True) <= len(cells) / 2

@@ -18,7 +18,10 @@ _WEAK_WORDS = {
 }
 # Words that say nothing about what the pictures show.
 _FILLER = re.compile(r"sets?|data|images?|imgs?|photos?|pictures?|pics|files|split|jpe?g|png")
-_PACKAGING = re.compile(r"(?:examples?|samples?|docs?|figures?|assets|part|batch|all|raw)?")
+_PACKAGING = re.compile(
+    r"(?:all|raw|my)?[\W_]*"
+    r"(?:(?:data|sets?|images|imgs|jpe?g|png|examples?|samples|docs|figures|assets)[\W_\d]*)+"
+)
 
 
 class SplitName(NamedTuple):
@@ -40,8 +43,7 @@ def words_of(name: str) -> list[str]:
 
 def is_packaging(name: str) -> bool:
     """Is this a name for any heap of pictures, such as 'images_2' or 'Dataset', and no class?"""
-    words = [word for word in words_of(name) if not word.isdigit()]
-    return any(map(str.isalpha, name)) and all(map(_PACKAGING.fullmatch, words))
+    return _PACKAGING.fullmatch(name.lower()) is not None
 
 
 @lru_cache(maxsize=1024)

@@ -56,7 +56,9 @@ def _separator(cells: set[str], is_asked: bool, request: Request) -> str | None:
             continue
         made_of_labels = [cell for cell, some in parts.items() if labels.issuperset(some)]
         uses = Counter(tag for some in parts.values() for tag in set(some))
+        # Names seldom share their words as freely as lists of tags do.
         is_recombined = len(uses) <= len(parts)
+        is_list = max(uses.values()) > 2 and max(map(len, parts.values())) > 2
         command = request.command(tag_separator=separator)
         if separator not in _UNSURE_SEPARATORS:
             is_shared = max(uses.values()) > 1 or not labels.isdisjoint(uses)
@@ -65,7 +67,7 @@ def _separator(cells: set[str], is_asked: bool, request: Request) -> str | None:
         elif request.known_classes:
             if made_of_labels and is_asked:
                 return separator
-        elif made_of_labels or (is_asked and (is_recombined or not labels.isdisjoint(uses))):
+        elif made_of_labels or (is_asked and (is_recombined or is_list)):
             example = next(iter(made_of_labels or parts))
             raise choose(
                 f"The label '{example}' could be several tags, or one name.",

@@ -63,17 +63,21 @@ class Folder:
     @cached_property
     def contents(self) -> Contents:
         found = folders, images, other_files, hidden = Contents([], [], [], [])
+        is_excluded = self._is_excluded
         for entry in sorted(self._entries(), key=attrgetter("name")):
-            if entry.name[0] == "." and not _is_fraction(entry):
-                hidden.append(entry.path)
-            elif not (self._is_excluded and self._is_excluded(entry.path)):
-                try:
-                    if not entry.is_dir():
-                        (images if is_meant_as_image(entry) else other_files).append(entry.path)
-                    elif entry.name not in _LITTER:
-                        folders.append(Folder(entry.path, self._is_excluded))
-                except OSError:  # A link that leads to itself.
+            try:
+                if entry.name[0] == "." and not _is_fraction(entry):
+                    hidden.append(entry.path)
+                elif is_excluded and is_excluded(entry.path):
                     continue
+                elif entry.name.endswith((".png", ".jpg")) and entry.is_file():  # The hot path.
+                    images.append(entry.path)
+                elif not entry.is_dir():
+                    (images if is_meant_as_image(entry) else other_files).append(entry.path)
+                elif entry.name not in _LITTER:
+                    folders.append(Folder(entry.path, is_excluded))
+            except OSError:  # A link that leads to itself.
+                continue
         if folders and len(images) < 100:  # A heat map beside the class folders is not data.
             images[:] = filterfalse(is_own_picture, images)
         return found

@@ -60,6 +60,7 @@ RIGHT = {f"data/{n:03}.png": KINDS[n] for n in range(12)}
         ("image,choice", "/data/local-files/?d=set%2F{n:03}.png,{c}"),
         ("filename, ant, bee, Unlabeled", "{n:03}.png, {a}, {b}, 0"),
         ("image,ant,bee,site", "{n:03},{a}.0,{b}.0,s{third}"),
+        ("file,kind,checked", "{n:03}.png,{c},yes"),
         ("file,kind_id,kind", "{n:03}.png,{b},{c}"),
         ("path,label,valid", "{n:03}.png,{c},1"),
         ("path,label,tags", "{n:03}.png,{c},x;y"),
@@ -87,6 +88,21 @@ def test_encodings(encoding, name):
 def test_a_json_array():
     Path("t.json").write_text(json.dumps([{"a": a, "b": b} for a, b in RIGHT.items()], indent=1))
     assert labelled(Reading(labels="t.json")) == RIGHT
+
+
+@pytest.mark.parametrize("between", ["\r", ",\n", " ", "\n\n// A remark.\n"])
+def test_json_lines_however_they_are_separated(between):
+    objects = (json.dumps({"file_name": path, "label": name}) for path, name in RIGHT.items())
+    Path("t.jsonl").write_bytes(between.join(["", *objects]).lstrip(",").encode())
+    assert labelled(Reading(labels="t.jsonl")) == RIGHT
+
+
+@pytest.mark.parametrize("odd", ["011.png,#N/A,1", "Total,6,6", "text,flag,flag"])
+def test_one_odd_row_leaves_one_hot_columns_as_they_are(odd):
+    write(
+        "t.csv", "file,ant,bee", lambda n: f"{n:03}.png,{1 - n % 2},{n % 2}" if n < 11 else odd, 12
+    )
+    assert Reading(labels="t.csv").train == {"ant": 6, "bee": 5}
 
 
 def test_a_workbook():
@@ -228,6 +244,19 @@ def test_words_that_are_labels_too_need_a_separator(separator):
     tags, names = offered(refusal(labels=column("path,label", ["rust", "scab", both])))
     assert tags.listings["train"].tags[2] == ("rust", "scab")
     assert names.train == {"rust": 4, "scab": 4, both: 4}
+
+
+def test_a_tags_column_of_words_needs_a_separator():
+    cells = ["haze primary", "clear primary water", "clear primary", "cloudy"]
+    tags, _ = offered(refusal(labels=column("path,tags", cells)))
+    assert tags.listings["train"].tags[0] == ("haze", "primary")
+    dogs = Reading(labels=column("path,tags", ["golden retriever", "labrador retriever"]))
+    assert dogs.listings["train"].tags[0] == ("golden retriever",)
+
+
+def test_a_grade_beside_a_flag_is_not_one_hot():
+    file = column("path,grade,blurry", ["2,0", *["0,1", "1,0", "1,1"] * 4])
+    assert "It could be 'grade', 'blurry'" in refusal(labels=file)
 
 
 def test_a_row_for_each_tag():

@@ -39,6 +39,10 @@ ORDINARY = [
     ["good/#.png", "bad/{dent,scratch,crack}/#.png"],
     ["good/{day1,day2,day3,day4}/#.png", "bad/1.png"],
     ["{cat,dog}/images/#.png"],
+    ["raw/#.png", "cooked/{fried,boiled}/#.png"],
+    ["photo/{indoor,outdoor}/#.png", "drawing/#.png"],
+    ["{set1,set2}/{top,side}/#.png"],
+    ["{label_0,label_1,label_2}/#.png"],
     ["{cat,dog}/{test1,test2}/#.png"],
     ["vehicle/{train,bus}/#.png", "animal/{cat,dog}/#.png"],
     ["{cat,dog}/#.{png,jpg}", "{cat,dog}/#_copy.png"],
@@ -99,6 +103,10 @@ def test_one_class_with_a_test_folder_keeps_it_back():
             ["Insekten/{ant,bee}/#.png", "Bilder/{ant,bee}.png"],
             [BOTH, {"Insekten": 8, "Bilder": 2}],
         ),
+        (
+            ["Dataset/{ant,bee}/#.png", "Examples/{ant,bee}/a.png"],
+            [BOTH, {"Dataset": 8, "Examples": 2}],
+        ),
         (["{train,prueba}/{ant,bee}/#.png"], [BOTH, {"train": 8, "prueba": 8}]),
         (["{lernen,test}/{ant,bee}/#.png"], [BOTH, {"lernen": 8, "test": 8}]),
         (["{train,val,valid}/{ant,bee}/#.png"], [BOTH, BOTH]),
@@ -152,7 +160,14 @@ def test_a_two_valued_twin_is_a_mask(photos, masks):
     make(masks, masks=True)
     assert Reading().train == BOTH
     assert "--keep-masks" in Reading().said
-    assert sum(Reading(keep_masks=True).train.values()) > 8
+    assert sum(Reading(keep_masks=True, train_folder=".").train.values()) > 8
+
+
+@pytest.mark.parametrize("mask", ["77.png", "77_mask.png", "#_Umriss.png"])
+def test_masks_are_found_in_a_large_folder(mask):
+    make("{ant,bee}/#.jpg", count=100)
+    make(f"ant/{mask}", count=100, masks=True)
+    assert Reading().train == {"ant": 100, "bee": 100}
 
 
 def test_two_valued_pictures_without_photos_are_data():
