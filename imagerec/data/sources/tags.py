@@ -20,6 +20,8 @@ def tags_in_cells(
         return None
     lists = {cell: items for cell in cells if (items := as_list(cell)) is not None}
     texts = {cell for cell in cells if cell not in lists and cell not in request.known_classes}
+    if given and given != NONE and not _fits(given, texts, request):
+        given = None
     separator = given or _separator(texts, is_asked, request)
     if not (is_asked or separator or any(len(items) > 1 for items in lists.values())):
         return None
@@ -27,6 +29,14 @@ def tags_in_cells(
     if separator and separator != NONE:
         whole |= {cell: split_tags(cell, separator) for cell in texts}
     return whole | lists
+
+
+def _fits(separator: str, cells: set[str], request: Request) -> bool:
+    """A recorded separator fits another table if it parts some cell into the model's tags."""
+    if request.layout.insists_on("tag_separator") or not request.known_classes:
+        return True
+    known = {name.lower() for name in request.known_classes}
+    return any(known.issuperset(split_tags(cell.lower(), separator)) for cell in cells if cell)
 
 
 def split_tags(text: str, separator: str) -> list[str]:

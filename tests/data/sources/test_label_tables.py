@@ -259,6 +259,13 @@ def test_a_grade_beside_a_flag_is_not_one_hot():
     assert "It could be 'grade', 'blurry'" in refusal(labels=file)
 
 
+@pytest.mark.parametrize("cell", ["rust scab", "rust;scab", "rust; scab"])
+def test_a_recorded_separator_applies_only_where_it_fits(cell):
+    layout = {"tag_separator": " ", "multi_label": True, "recorded": {"tag_separator"}}
+    reading = Reading(labels=column("path,label", [cell]), known=["rust", "scab"], **layout)
+    assert reading.listings["train"].tags[0] == ("rust", "scab")
+
+
 def test_a_row_for_each_tag():
     write("t.csv", "path,label", lambda n: f"00{n // 2}.png,{KINDS[n]}", 3)
     [reading] = offered(refusal(labels="t.csv"))
