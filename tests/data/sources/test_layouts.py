@@ -264,10 +264,10 @@ def test_recorded_options_apply_only_where_they_fit():
     assert "no such folder in data/b" in refusal("data/b", train_folder="a")
 
 
-def test_multi_label_folders_list_a_picture_once_for_each():
+def test_a_picture_in_several_folders_has_their_tags_in_each_split():
     make("{train,test}/{rust,scab}/0.png")
     pooled = Pooled(open_source("data", None, print, (), Layout(multi_label=True)))
-    assert pooled.listing("train").tags == [("rust",), ("scab",)] * 2
+    assert pooled.listing("train").tags == [("rust", "scab")] * 2
 
 
 def test_the_summary_is_short_however_many_classes():
