@@ -20,6 +20,32 @@ Results go to standard output, and all else to standard error.
 | 2 | Wrong usage |
 | 3 | A gate was missed |
 | 130 | Interrupted by Ctrl-C or SIGTERM |
+
+## Shell completion
+
+The Tab key can complete commands, options and paths. To switch that on, add two lines to your
+shell's start-up file. The first line completes commands and options, and the second adds paths.
+
+For bash 4.4 or later, in `~/.bashrc`:
+
+```bash
+eval "$(_IMAGEREC_COMPLETE=bash_source imagerec)"
+compopt -o default imagerec
+```
+
+For zsh, in `~/.zshrc` after `compinit`:
+
+```zsh
+eval "$(_IMAGEREC_COMPLETE=zsh_source imagerec)"
+compdef '_imagerec_completion; ((compstate[nmatches])) || _files' imagerec
+```
+
+For fish, in `~/.config/fish/completions/imagerec.fish`:
+
+```fish
+_IMAGEREC_COMPLETE=fish_source imagerec | source
+complete --command imagerec --force-files
+```
 """
 
 
