@@ -22,6 +22,13 @@ class Mistake(NamedTuple):
     predicted: str
     probability: float
 
+    @property
+    def differences(self) -> tuple[str, str]:
+        """What was missed and what was added, without the tags that are right."""
+        true, said = self.label.split(";"), self.predicted.split(";")
+        missed, added = [t for t in true if t not in said], [t for t in said if t not in true]
+        return ", ".join(missed), ", ".join(added)
+
 
 @dataclass(frozen=True)
 class Evaluation:

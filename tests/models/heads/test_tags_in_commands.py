@@ -52,6 +52,7 @@ def test_evaluate(tagger, run):
     assert found["classes"]["fox"]["average_precision"] == 1
     assert found["mean_average_precision"] > 0.9 > found["macro_f1"]
     assert "cat/1-000.png,cat,cat;fox," in Path("m.csv").read_text()
+    assert "added <b>fox</b>" in Path("r.html").read_text()
     shown = (run("evaluate", "data", *tagger, *form).stdout for form in ([], ["--markdown"]))
     for text in (Path("r.html").read_text(), *shown):
         assert "Mean average precision" in text
