@@ -61,9 +61,9 @@ def predict(
     """
     if top_k < 1:
         raise SettingsError(f"--top-k must be at least 1, not {top_k}.")
-    model = load(checkpoint)
-    classes = model.classifier.classes
-    head = model.classifier.head.with_thresholds(read_thresholds(threshold, classes))
+    checkpoint = load(checkpoint)
+    classes = checkpoint.classifier.classes
+    head = checkpoint.classifier.head.with_thresholds(read_thresholds(threshold, classes))
     if min_confidence is None and sort_into:
         min_confidence = 0.0 if head.thresholds else SORTING_CONFIDENCE
     elif not min_confidence:
@@ -72,7 +72,8 @@ def predict(
         raise SettingsError(f"--min-confidence must be from 0 to 1, not {min_confidence}.")
     if link and not sort_into:
         raise SettingsError("--link goes with --sort-into DIR.")
-    given, predictor = as_images(paths, model.preprocessing), Predictor(model, threads, monitor)
+    given = as_images(paths, checkpoint.preprocessing)
+    predictor = Predictor(checkpoint, threads, monitor)
     predictions = _predictions(predictor, head, with_folders_listed(given), top_k, min_confidence)
     if not sort_into:
         return predictions

@@ -68,6 +68,7 @@ def command(
 
         sorter = arguments["sort_into"] = Sorter(arguments["sort_into"], classes, arguments["link"])
         sorter.refuse_within(paths)
+    imagerec.predict([], model, **arguments)  # This checks the options before anything is printed.
     if as_csv:
         emit(_csv_header(model.classifier.head, arguments["top_k"]), flush=False)
     as_line = _as_json if as_json else _as_csv if as_csv else _as_text
@@ -76,8 +77,8 @@ def command(
     def answers(console: Console) -> Iterator[bool]:
         """Print each answer, and yield whether standard output took it."""
         nonlocal failed, looked_at
-        for run in _runs(paths):
-            for prediction in imagerec.predict(run, model, monitor=console, **arguments):
+        for batch in _path_batches(paths):
+            for prediction in imagerec.predict(batch, model, monitor=console, **arguments):
                 if prediction.error:
                     failed = True
                     console.unreadable(prediction.path, prediction.error)
@@ -103,7 +104,7 @@ def command(
     context.exit(FAILED if failed else 0)
 
 
-def _runs(paths: tuple[str, ...]) -> Iterator[list[str]]:
+def _path_batches(paths: tuple[str, ...]) -> Iterator[list[str]]:
     for is_input, run in groupby(paths, key=lambda path: path == "-"):
         yield from _arriving_lines() if is_input else [list(run)]
 

@@ -94,7 +94,9 @@ def test_thresholds_in_the_commands(project, run):
     assert found["confusion"] == [[0, 0, 8]] * 3
     assert imagerec.evaluate("data", threshold={"fox": 0}, baseline="model.npz").missed_gates == []
     for wrong, words in [("0.5", "cat=0.2"), ("fix=0.5", "'fox'"), ("fox=5", "--threshold")]:
-        assert words in run("predict", "data", "--threshold", wrong, status=2).stderr
+        refused = run("predict", "data", "--csv", "--threshold", wrong, status=2)
+        assert words in refused.stderr
+        assert not refused.stdout
 
 
 @pytest.mark.parametrize("batch", [1, 3, 50])
