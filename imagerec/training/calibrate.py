@@ -7,6 +7,7 @@ import numpy as np
 
 from imagerec.data.dataset import Dataset
 from imagerec.models.heads.head import Head
+from imagerec.runtime.backend import Array
 from imagerec.runtime.job import JobContext
 from imagerec.training.fit import Fitted
 from imagerec.training.folds import CrossValidation, cross_validate
@@ -30,11 +31,25 @@ def calibrate(
     ]
     if fitted.out_of_fold_logits is None and _is_scant(plan, examples.validation):
         folded = folded or _quick_folds(plan, examples, fitted, job)
-        evidence += [(folded.images, folded.logits)] if folded else []
+        evidence += [(folded.images, _aligned(folded.logits, plan, fitted))] if folded else []
     head = fitted.classifier.head
     if known := [(logits, images.targets) for images, logits in evidence if logits is not None]:
         return job.once(lambda: head.calibrated(*map(np.concatenate, zip(*known, strict=True))))
     return head
+
+
+def _aligned(logits: Array, plan: Plan, fitted: Fitted) -> Array:
+    """Give the folds' logits the mean and the spread that the final model's have on new images.
+
+    Models that train on fewer images lean differently. Validation images show by how much, if
+    they are enough and were drawn from the same folder.
+    """
+    own = fitted.validation_logits
+    if own is None or len(own) < ENOUGH_IMAGES or not plan.settings.val_fraction:
+        return logits
+    centred, mean = logits - logits.mean(axis=0), own.mean(axis=0)
+    aligned: Array = mean + centred * ((own - mean).std() / (centred.std() or 1))
+    return aligned
 
 
 def _is_scant(plan: Plan, validation: Dataset) -> bool:
