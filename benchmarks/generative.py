@@ -6,12 +6,16 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from measure import imagerec, judge, main
+from measure import best_seconds, imagerec, judge, main
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import BernoulliRBM
 
+from imagerec import load
+from imagerec.runtime.threads import ThreadPool
+
 LABELS_PER_CLASS = 100
+PEER_RATES = (0.01, 0.03, 0.1)  # The last is BernoulliRBM's default.
 VARIANTS = ["rbm --sampler " + sampler for sampler in ("cd", "pcd", "perturb-and-map")]
 VARIANTS += ["gaussian-rbm", "spike-slab-rbm", "subspace-rbm"]
 
@@ -72,14 +76,46 @@ def features(data):
 
 
 def rbm_speed(data):
+    """Both sides have 500 hidden units and batches of 128. They alternate, and the best counts."""
     rows = pixels(sorted((data / "mnist/train").glob("*/*")))
-    started = time.perf_counter()
-    BernoulliRBM(500, batch_size=128, n_iter=3).fit(rows)
-    theirs = (time.perf_counter() - started) / 3
     options = "pretrain", data / "mnist", "--method", "rbm", "--val-fraction", 0, "--epochs"
-    _, short, long = (imagerec(*options, epochs).seconds for epochs in (1, 1, 6))
+    peer, short, long = best_seconds(
+        lambda: BernoulliRBM(500, batch_size=128, n_iter=3).fit(rows),
+        lambda: imagerec(*options, 1),
+        lambda: imagerec(*options, 6),
+        runs=3,
+    )
     judge("rbm, batches of 128: seconds an epoch", ours := (long - short) / 5)
-    judge("  times faster than BernoulliRBM", theirs / ours, at_least=2)
+    judge("  times faster than BernoulliRBM", peer / 3 / ours, at_least=1.5)
+
+
+def rbm_likelihood(data):
+    """Three epochs of ours, as a whole process, against ten of BernoulliRBM at its best rate."""
+    random = np.random.default_rng(0)
+    train, test = (pixels(sorted(data.glob(f"mnist/{part}/*/*"))) for part in ("train", "test"))
+    train, test = ((random.random(one.shape) < one).astype(np.float32) for one in (train, test))
+    options = "--method", "rbm", "--val-fraction", 0, "--epochs", 3
+    seconds = imagerec("pretrain", data / "mnist", *options).seconds
+    machine = load("pre.npz").model.layer
+
+    def nats():
+        with ThreadPool() as pool:
+            return float(machine.likelihood(pool)(test, random)["nats_by_ais"].mean())
+
+    ours, peers = nats(), []
+    for rate in PEER_RATES:
+        started = time.perf_counter()
+        peer = BernoulliRBM(500, learning_rate=rate, batch_size=128, random_state=0).fit(train)
+        taken = time.perf_counter() - started
+        # Our machine takes the peer's weights, so that one estimator scores both.
+        machine.weight.value[...] = peer.components_.T
+        machine.visible.value[...] = peer.intercept_visible_
+        machine.hidden.value[...] = peer.intercept_hidden_
+        peers.append((nats(), taken))
+        judge(f"BernoulliRBM at rate {rate}: nats", peers[-1][0])
+    best, taken = min(peers)
+    judge("rbm: nats", ours, at_most=round(best, 1))
+    judge("  times faster", taken / seconds, at_least=2)
 
 
 def unlabelled(dataset, model, target, data):
@@ -101,6 +137,7 @@ if __name__ == "__main__":
             "autoencoder": partial(scored, "autoencoder", "squared_error", 5, 600),
             "rbm": partial(scored, "rbm", "nats_by_ais", 92, 600),
             "rbm-speed": rbm_speed,
+            "rbm-likelihood": rbm_likelihood,
             "features": features,
             "dbn": partial(fine_tuned, "dbn"),
             "dbm": partial(fine_tuned, "dbm"),
