@@ -7,7 +7,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 endif
 
-.PHONY: demo test lint reference bench
+.PHONY: demo test lint reference bench bench-quick
 
 demo: .venv/.runs
 	$(BIN)/imagerec train data/ --lr 0.01
@@ -34,6 +34,9 @@ bench: .venv/.develops $(if $(DATA),.venv/.races)
 	    $(BENCH) benchmarks/$$script.py $(if $(DATA),--data '$(DATA)') || status=1; \
 	done; \
 	exit $$status
+
+bench-quick: .venv/.develops
+	$(BENCH) benchmarks/sweep.py --most-images 6000 mlp cnn auto tags resnet18 autoencoder
 
 .venv/.runs: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -68,11 +68,11 @@ def judge(name, value, at_least=None, at_most=None):
     print(line, flush=True)
 
 
-def main(description, benchmarks, needs_data=True):
+def main(description, benchmarks, needs_data=True, parents=()):
     """Call each named function with the data folder, in an empty folder with an empty cache."""
     if pinned := [name for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE") if name in os.environ]:
         sys.exit(f"Unset {' and '.join(pinned)}, which pin OpenBLAS to an older kernel.")
-    parser = argparse.ArgumentParser(description=description)
+    parser = argparse.ArgumentParser(description=description, parents=parents)
     parser.add_argument("names", nargs="*", help=", ".join(benchmarks))
     parser.add_argument("--data", type=Path, required=needs_data, help="see docs/benchmarks.md")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep each model")
