@@ -31,8 +31,9 @@ class TextureLimits(NamedTuple):
         """Leave a wide margin around the training images, unless it would let noise in."""
         if min(pixels.shape[1:3]) < 4:
             return cls()
-        contrast, detail = _contrast_and_detail(pixels)
-        roughness = detail / (contrast + 1e-6)
+        flat, lags = _flattened(pixels)
+        contrast, across, down = (_variation(flat, lag) for lag in lags)
+        roughness = np.minimum(across, down) / (contrast + 1e-6)
         least = np.quantile(contrast, OUTLYING) / 4
         most = max(NEVER_NOISE, 1.5 * np.quantile(roughness, 1 - OUTLYING))
         if len(pixels) < FEW_IMAGES:
@@ -44,9 +45,13 @@ class TextureLimits(NamedTuple):
     def are_broken_by(self, pixels: Array) -> Array:
         if not any(self):
             return np.zeros(len(pixels), bool)
-        contrast, detail = _contrast_and_detail(pixels)
-        result: Array = (contrast < self.least_contrast) | (detail > self.most_roughness * contrast)
-        return result
+        flat, (far, across, down) = _flattened(pixels)
+        contrast = _variation(flat, far)
+        allowed = self.most_roughness * contrast
+        is_rough = _variation(flat, down) > allowed
+        if len(rough := is_rough.nonzero()[0]):  # Few images need the second direction.
+            is_rough[rough] = _variation(flat[rough], across) > allowed[rough]
+        return is_rough | (contrast < self.least_contrast)
 
     def to_onnx(self, graph: "Graph", images: str, shape: tuple[int, ...]) -> list[str]:
         """Return a (batch, 1) node for each limit, which is positive where it is broken."""
@@ -95,15 +100,15 @@ def _lags(height: int, width: int, channels: int) -> tuple[int, int, int]:
     return (height // 2 * width + width // 2) * channels, channels, width * channels
 
 
-def _contrast_and_detail(pixels: Array) -> tuple[Array, Array]:
+def _flattened(pixels: Array) -> tuple[Array, tuple[int, int, int]]:
+    """Return a row for each image, and the lags within it."""
     if max(pixels.shape[1:3]) > PREVIEW_SIDE:
         pixels = shrunk(pixels)
-    flat = pixels.reshape(len(pixels), -1).astype(np.float32)
+    return pixels.astype(np.float32).reshape(len(pixels), -1), _lags(*pixels.shape[1:])
 
-    def variation(lag: int) -> Array:
-        change = flat[:, lag:] - flat[:, :-lag]
-        result: Array = np.vecdot(change, change) / change.shape[1]
-        return result
 
-    contrast, across, down = map(variation, _lags(*pixels.shape[1:]))
-    return contrast, np.minimum(across, down)
+def _variation(flat: Array, lag: int) -> Array:
+    """Return the mean squared difference between values that are `lag` apart."""
+    change = flat[:, lag:] - flat[:, :-lag]
+    result: Array = np.vecdot(change, change) / change.shape[1]
+    return result
