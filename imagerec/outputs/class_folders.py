@@ -20,12 +20,15 @@ def classes_of(checkpoint: Checkpoint) -> list[str]:
     return checkpoint.model.classes if isinstance(checkpoint.model, Classifier) else []
 
 
-def class_folder_around(folder: Path, classes: Collection[str]) -> Path | None:
+def class_folder_around(folder: Path, classes: Collection[str], adds_image: bool) -> Path | None:
     """Return the class folder that is `folder` or holds it. `classes` are a model's."""
     above = [folder, *folder.parents]
     named = (one for one in above if _is_named_class(one, classes))
     nearest = next(filter(os.path.isdir, above))
-    return next(named, nearest if _looks_like_class(nearest) else None)
+    # Albums look just like classes. To refuse the working folder takes more than looks, unless
+    # a picture would join it and there is no model whose classes could speak against them.
+    trusts_looks = not nearest.samefile(os.curdir) or (adds_image and not classes)
+    return next(named, nearest if _is_unnamed_class(nearest, classes, trusts_looks) else None)
 
 
 def image_folder_within(data: Path, folder: Path, adds_image: bool) -> Path | None:
@@ -49,20 +52,26 @@ def _is_named_class(folder: Path, classes: Collection[str]) -> bool:
     """A project's folder may share a class's name, so the name alone does not settle it."""
     if class_name(folder.name) not in classes:
         return False
-    others = (one for one in _sample(folder.parent) if one.name != folder.name)
-    return _is_mostly_images(folder) or any(
-        class_name(one.name) in classes and one.is_dir() and holds_images(one.path)
-        for one in others
-    )
+    return _is_mostly_images(folder) or _is_beside_class(folder, classes)
 
 
-def _looks_like_class(folder: Path) -> bool:
+def _is_unnamed_class(folder: Path, classes: Collection[str], trusts_looks: bool) -> bool:
     """Is it one of several folders, side by side, that all consist of images?"""
     if folder.name.lower() in SPLIT_NAMES or not _is_mostly_images(folder, FEWEST_IMAGES):
         return False
-    beside = [Path(one) for one in _sample(folder.parent) if one.name != folder.name]
-    filled = list(filter(_sample, beside))
-    return bool(filled) and all(map(_is_mostly_images, filled))
+    filled = list(filter(_sample, _beside(folder)))
+    is_among_its_like = bool(filled) and all(map(_is_mostly_images, filled))
+    is_in_split = folder.parent.name.lower() in SPLIT_NAMES
+    return is_among_its_like and (trusts_looks or is_in_split or _is_beside_class(folder, classes))
+
+
+def _is_beside_class(folder: Path, classes: Collection[str]) -> bool:
+    named = (one for one in _beside(folder) if class_name(one.name) in classes)
+    return any(one.is_dir() and holds_images(str(one)) for one in named)
+
+
+def _beside(folder: Path) -> list[Path]:
+    return [Path(one) for one in _sample(folder.parent) if one.name != folder.name]
 
 
 def _is_mostly_images(folder: Path, fewest: int = 1) -> bool:

@@ -64,6 +64,7 @@ def refuse_class_folder(
 ) -> None:
     """Judge the place both as it is typed and as its links lead."""
     data, known = list(data), frozenset(classes)
+    shown = path.parent if path.name.startswith(".") else path  # A sorted folder's hidden record.
     for locate in (os.path.abspath, os.path.realpath):
         folder = Path(locate(path)).parent
         within = (image_folder_within(Path(locate(one)), folder, is_picture) for one in data)
@@ -72,9 +73,9 @@ def refuse_class_folder(
                 f"{path} is inside the data folder, in {found}, which is for your images alone."
                 f" Choose another {option}."
             )
-        if found := class_folder_around(folder, known):
+        if found := class_folder_around(folder, known, is_picture):
             raise ImagerecError(
-                f"{path} would be in the class folder {found}, where imagerec never writes."
+                f"{shown} would be in the class folder {found}, where imagerec never writes."
                 f" Choose another {option}."
             )
 

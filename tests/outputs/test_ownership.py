@@ -102,7 +102,8 @@ def test_pages_and_pictures_from_before_the_mark_are_known(project):
 
 
 def test_work_beside_the_class_folders_and_never_in_one(project, run, monkeypatch):
-    write_classes("other", 3, ("red", "green"))
+    write_classes("other/train", 3, ("red", "green"))
+    write_classes("more", 3, ("red", "cat"))
     monkeypatch.chdir("data/train")
     for _ in range(2):
         run("train", ".", "--epochs", 1)
@@ -110,10 +111,27 @@ def test_work_beside_the_class_folders_and_never_in_one(project, run, monkeypatc
     run("train", ".", "--epochs", 1, "--out", "runs/first.npz")
     run("inspect", "--filters", "runs/filters.png", "--data", ".", status=1)
     model = os.path.abspath("model.npz")
-    for folder, image in (("cat", "0-000.png"), ("../../../other/red", "0-000.png")):
+    for folder in ("cat", "../../../other/train/red", "../../../more/red"):
         monkeypatch.chdir(folder)
-        assert "class folder" in run("explain", image, "--checkpoint", model, status=1).stderr
+        assert "class folder" in run("explain", "0-000.png", "--checkpoint", model, status=1).stderr
         assert not Path("explanation.png").exists()
+
+
+def test_an_album_among_albums_is_a_place_to_work(project, run, monkeypatch):
+    write_classes("albums", 4, ("holiday", "garden"))
+    model, new = ("--checkpoint", os.path.abspath("model.npz")), os.path.abspath("data/test")
+    generator = os.path.abspath("pre.npz")
+    monkeypatch.chdir("albums/holiday")
+    run("explain", "0-000.png", *model)
+    run("embed", ".", *model)
+    run("predict", new, "--sort-into", "sorted", *model)
+    assert {"explanation.png", "features.npz", "sorted"} <= {*os.listdir()}
+    monkeypatch.chdir("..")
+    write_classes("sets", 4, ("red", "green"))
+    refusal = run("predict", new, "--sort-into", "sets/red/sorted", *model, status=1).stderr
+    assert f"{Path('sets/red/sorted')} would be in the class folder" in refusal
+    monkeypatch.chdir("sets/red")
+    assert "class folder" in run("sample", "--checkpoint", generator, status=1).stderr
 
 
 def test_an_ordinary_folder_may_hold_images_and_have_the_name_of_a_class(project, run):
