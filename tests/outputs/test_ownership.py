@@ -134,6 +134,15 @@ def test_an_album_among_albums_is_a_place_to_work(project, run, monkeypatch):
     assert "class folder" in run("sample", "--checkpoint", generator, status=1).stderr
 
 
+def test_our_pictures_are_not_taken_for_data(project, run):
+    write_classes("photos", 4)
+    write_classes(".", 4, ("new",))
+    run("explain", IMAGE, "--out", "new/why.png")
+    run("inspect", "--filters", "photos/figures/filters.png")
+    assert len(list(imagerec.predict("new"))) == len(imagerec.embed("new").paths) == 4
+    assert "figures" not in imagerec.train("photos", epochs=1).classes
+
+
 def test_an_ordinary_folder_may_hold_images_and_have_the_name_of_a_class(project, run):
     write_classes(".", 4, ("new",))
     write_classes(".", 1, ("cat",))

@@ -3,6 +3,8 @@
 import os
 import re
 
+from imagerec.runtime.marks import is_own_picture
+
 _SIGNATURES = re.compile(
     rb"""
       (?P<PNG>  \x89PNG\r\n\x1a\n )
@@ -36,6 +38,7 @@ _IMAGE_SUFFIXES = {
 }
 # Cameras put these beside the photos. They look like TIFF or JPEG, but hold raw data or previews.
 _SIDECAR_SUFFIXES = {"thm", "dng", "cr2", "nef", "nrw", "arw", "pef", "srw"}
+_DIGIT = re.compile(r"\d")
 
 
 class Unreadable(Exception):
@@ -56,6 +59,9 @@ def format_of(start: bytes) -> str:
 def is_meant_as_image(entry: os.DirEntry[str]) -> bool:
     suffix = entry.name.rpartition(".")[2].lower()
     if suffix in _IMAGE_SUFFIXES:
+        # Large sets number their files, which spares opening each to look for imagerec's mark.
+        if not _DIGIT.search(entry.name) and is_own_picture(entry):
+            return False
         return entry.is_file() or not os.path.exists(entry)  # A broken link is worth a report.
     if suffix in _SIDECAR_SUFFIXES or not entry.is_file():
         return False
