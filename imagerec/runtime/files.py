@@ -1,7 +1,10 @@
 """Files that are whole or absent, and locks that die with their process."""
 
+import errno
+import io
 import itertools
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +13,35 @@ from typing import IO, TypeAlias
 from imagerec.errors import ImagerecError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+WRITER_SECONDS = 2.0  # How long a named pipe may stay without a writer.
+# Without O_NONBLOCK, opening a named pipe would wait for a writer for ever.
+READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[IO[bytes]]:
+    """Open a file that the user named, which may be a pipe."""
+    descriptor = os.open(path, READ_ONLY)
+    try:
+        yield stream_of(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def stream_of(descriptor: int) -> IO[bytes]:
+    """Read a `READ_ONLY` descriptor, however slowly a writer fills it. It stays the caller's."""
+    is_pipe = stat.S_ISFIFO(os.fstat(descriptor).st_mode)
+    if os.name == "posix":
+        if is_pipe:
+            import select
+
+            select.select([descriptor], [], [], WRITER_SECONDS)
+        os.set_blocking(descriptor, True)
+    stream = io.BufferedReader(io.FileIO(descriptor, closefd=False))
+    if is_pipe and not stream.peek(1):
+        raise OSError(errno.ENXIO, "A pipe that nothing wrote to")
+    return stream
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """One image, in a file or in memory, to one picture that does not depend on how it was saved."""
 
 import os
-import stat
 import threading
 from typing import IO, TypeAlias
 
@@ -12,18 +11,15 @@ from imagerec.data.images import pillow, readers
 from imagerec.data.images.formats import Unreadable, format_of
 from imagerec.data.images.picture import Picture, canonical
 from imagerec.runtime.backend import Array
+from imagerec.runtime.files import READ_ONLY, stream_of
 
 # An array is (height, width, channels), and bytes are those of an image file.
 ImageInput: TypeAlias = (
     str | os.PathLike[str] | Image.Image | Array | bytes | bytearray | memoryview | IO[bytes]
 )
 
-WRITER_SECONDS = 2.0  # How long a named pipe may stay without a writer.
-
 _callers_objects = threading.Lock()  # Threads may pass the same open file or lazy PIL image.
 _FIRST_READ = 1 << 16
-# Without O_NONBLOCK, opening a named pipe would wait for a writer for ever.
-_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 def decode(image: ImageInput, least_side: int) -> Picture:
@@ -102,7 +98,7 @@ def _decode_bytes(format: str, data: bytes, least_side: int) -> Picture:
 def _read_file(path: str | os.PathLike[str]) -> tuple[str, bytes]:
     """Read by descriptor, since for a small image `open` costs a third of the decoding."""
     try:
-        descriptor = os.open(path, _READ_ONLY)
+        descriptor = os.open(path, READ_ONLY)
         try:
             data = _read_short_file(descriptor)
             return (format_of(data), data) if data else _read_stream(descriptor)
@@ -127,16 +123,7 @@ def _read_short_file(descriptor: int) -> bytes | None:
 
 def _read_stream(descriptor: int) -> tuple[str, bytes]:
     """Read a long file or a pipe, however slowly its writer fills it."""
-    is_pipe = stat.S_ISFIFO(os.fstat(descriptor).st_mode)
-    if os.name == "posix":
-        if is_pipe:
-            import select
-
-            select.select([descriptor], [], [], WRITER_SECONDS)
-        os.set_blocking(descriptor, True)
-    with open(descriptor, "rb", closefd=False) as file:
+    with stream_of(descriptor) as file:
         start = file.read(_FIRST_READ)
-        if is_pipe and not start:
-            raise Unreadable("a pipe that nothing wrote to")
         format = format_of(start)  # Before the rest is read: it may be a long video.
         return format, start + file.read()

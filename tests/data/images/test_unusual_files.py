@@ -122,7 +122,7 @@ def test_dicom_is_named():
 
 @pytest.mark.skipif(os.name != "posix", reason="Needs named pipes.")
 def test_pipes(monkeypatch):
-    monkeypatch.setattr("imagerec.data.images.decode.WRITER_SECONDS", 0.02)
+    monkeypatch.setattr("imagerec.runtime.files.WRITER_SECONDS", 0.02)
     os.mkfifo("pipe")
     with pytest.raises(Unreadable, match="nothing wrote"):
         decode("pipe", 99)
