@@ -89,7 +89,8 @@ class Preprocessing:
         if not values.size:
             return
         least, most, slack = float(values.min()), float(values.max()), self._slack(low, high)
-        outside = np.count_nonzero((values < low - slack) | (values > high + slack))
+        bottom, top = np.array([low - slack, high + slack])  # A float16 could not hold these.
+        outside = np.count_nonzero((values < bottom) | (values > top))
         # Zeros are not counted, since they are black on every scale.
         is_off_scale = outside > max(1, np.count_nonzero(values) / 10)
         may_be_12_bit = pixels.dtype.kind != "f" and not self.integer_range and most < 4096

@@ -10,11 +10,12 @@ Range = tuple[float, float]
 
 # What instruments and map software write, with either sign, where they measured nothing.
 _NO_DATA = np.array(
-    [999, 999.9, 9999, 9999.9, 99999, 999999, 32767, 32768, 65535, 2**31, 2**32, 1e20], np.float32
+    [999, 999.9, 9999, 9999.9, 99999, 999999, 32767, 32768, 65504, 65535, 2**31, 2**32, 1e20], "f4"
 )
 _HUGE = 1e30  # From here on, every value marks missing data.
 _USUAL_TOPS = (1, 255, 1023, 4095, 16383, 65535)  # Unit floats, then 8 to 16 bits.
 _GAP = 3  # An outlier lies this many times the others' span beyond them.
+_MARK_GAP = 100  # The same for a positive mark, which must not be mistaken for a bright shape.
 _SAMPLE = 4096
 
 
@@ -27,7 +28,7 @@ def measurements(pixels: Array) -> Array:
             values = values[np.abs(values) < np.float64(_HUGE)]
         elif _is_no_data(ends)[0] or _is_lone_negative(values, ends):
             values = values[values > ends[0]]
-        elif _is_no_data(ends)[1] and not _is_mask(values, ends):
+        elif (_is_no_data(ends)[1] and not _is_mask(values, ends)) or _is_lone_top(values, ends):
             values = values[values < ends[1]]
         else:
             break
@@ -51,7 +52,10 @@ def shared_range(lows: Array, highs: Array) -> Range | None:
     """
     if not len(lows):
         return None
-    lows, highs = np.sort(lows[~np.isnan(lows)]), np.sort(highs[~np.isnan(highs)])
+    is_measured = ~np.isnan(lows)
+    if (lows < highs).any():  # Then an image of one negative value is all missing data.
+        is_measured &= (lows < highs) | (lows >= 0)
+    lows, highs = np.sort(lows[is_measured]), np.sort(highs[is_measured])
     if not len(lows):
         return 0.0, 1.0
     spare = (len(lows) + 46) // 50  # Two percent, and one of any four.
@@ -89,6 +93,14 @@ def _is_lone_negative(values: Array, ends: Array) -> bool:
         return False
     second = float(values.min(where=values > ends[0], initial=ends[1]))
     return 0 < _GAP * (float(ends[1]) - second) < second - float(ends[0])
+
+
+def _is_lone_top(values: Array, ends: Array) -> bool:
+    """So can any positive one, in a type wider than a camera's, where it is not saturation."""
+    if values.dtype.kind != "f" and values.itemsize <= 2:
+        return False
+    second = float(values.max(where=values < ends[1], initial=ends[0]))
+    return 0 < _MARK_GAP * (second - float(ends[0])) < float(ends[1]) - second
 
 
 def _is_mask(values: Array, ends: Array) -> bool:

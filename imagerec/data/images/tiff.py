@@ -17,6 +17,7 @@ from imagerec.runtime.backend import Array
 _MEASURED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _CHANNEL_AXES = {"S", "C", "Q"}  # Samples, channels, and the unnamed axis of a saved array.
+_NO_DATA_TAG = 42113  # GDAL's.
 
 
 def read_tiff(data: bytes) -> Array:
@@ -48,6 +49,8 @@ def read_tiff(data: bytes) -> Array:
         pixels = np.moveaxis(series.asarray(), [series.axes.index(axis) for axis in "YX"], [0, 1])
         pixels = pixels.reshape(*pixels.shape[:2], -1)
         orientation = page.tags.valueof(ORIENTATION_TAG, 1)
+        if pixels.itemsize > 1 and _NO_DATA_TAG in page.tags:
+            pixels[pixels == page.nodata] = _missing_value(pixels.dtype)
         if is_palette:
             pixels = _palette(page.colormap).take(pixels[..., 0], axis=0)
 
@@ -72,6 +75,11 @@ def _only_picture(tiff: tifffile.TiffFile) -> Any:
     if len(pictures) != 1:
         raise Unreadable(f"a TIFF of {len(pictures)} pictures; save one to a file")
     return pictures[0]
+
+
+def _missing_value(dtype: np.dtype[Any]) -> float:
+    """Return a value that is read as black, and sets no range."""
+    return math.nan if dtype.kind == "f" else np.iinfo(dtype).min
 
 
 def _palette(colormap: Array) -> Array:

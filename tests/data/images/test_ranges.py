@@ -15,6 +15,7 @@ from imagerec.data.images.preprocessing import Preprocessing
 MARKS = [
     *((1, "f4", mark) for mark in (np.nan, np.inf, -np.inf, -3.4028235e38, 9.97e36, 1e20, -77)),
     (1, "f8", -1.7e308),
+    (1, "f2", 65504),
     (10000, "i2", -9999),
     (4095, "i2", -32768),
     (4095, "u2", 65535),
@@ -44,6 +45,28 @@ def test_missing_data_is_black(top, dtype, mark, where):
     rules = fit(marked)
     assert rules == fit(clean)
     assert_array_equal(read(marked[0], rules), read(clean[0], rules))
+
+
+@pytest.mark.parametrize(
+    ("top", "dtype", "mark"), [(1, "f4", 255), (1, "f8", 1e10), (9, "i4", 1e6)]
+)
+def test_any_positive_mark_sets_no_range(top, dtype, mark):
+    marked = noise(top, dtype)
+    marked[::3, :6] = mark
+    rules = fit(marked)
+    assert rules == fit(noise(top, dtype))
+    assert_array_equal(read(marked[0], rules)[6:], read(noise(top, dtype)[0], rules)[6:])
+
+
+def test_images_that_are_all_missing_data_set_no_range():
+    images = noise(1, "f4")
+    images[:3] = -5000
+    assert fit(images).float_range == (0, 1)
+
+
+def test_large_half_floats_are_compared_without_overflow():
+    images = noise(60_000, "f2")
+    assert read(images[0], fit(images)).max() > 200
 
 
 def test_hot_pixels_in_every_image_are_capped():

@@ -85,6 +85,14 @@ def test_tiff_thumbnails_and_masks_are_passed_over(compression):
     assert_shows("a.tif", photo(), 4)
 
 
+@pytest.mark.parametrize(("dtype", "missing"), [("f4", np.nan), ("u2", 0), ("i2", -32768)])
+def test_a_geotiff_declares_its_no_data_value(dtype, missing):
+    marked, expected = GREY.astype(dtype), GREY.astype(dtype)
+    marked[:9], expected[:9] = 20_000, missing
+    tifffile.imwrite("a.tif", marked, extratags=[(42113, "s", 0, "20000", True)])
+    assert_array_equal(decode("a.tif", 99).pixels[..., 0], expected)
+
+
 @pytest.mark.parametrize("scale", [1, 256, 257])
 def test_tiff_palettes(scale):
     levels = np.tile(np.arange(256, dtype=np.uint16), (3, 1)) * scale
