@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tifffile
+from PIL import Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from imagerec.data.images import pillow
@@ -18,6 +19,7 @@ _MEASURED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _CHANNEL_AXES = {"S", "C", "Q"}  # Samples, channels, and the unnamed axis of a saved array.
 _NO_DATA_TAG = 42113  # GDAL's.
+_THUMBNAIL_RATIO = 16  # A picture has over this many times the pixels of its thumbnail.
 
 
 def read_tiff(data: bytes) -> Array:
@@ -31,6 +33,9 @@ def read_tiff(data: bytes) -> Array:
             for axis, size in zip(series.axes, series.shape, strict=True)
             if axis not in "YX" and size > 1
         }
+        if _is_beyond_pillow(page) and planes.keys() == {"S"}:
+            inks = np.moveaxis(series.asarray(), series.axes.index("S"), 2)
+            return upright(_from_inks(page, inks), page.tags.valueof(ORIENTATION_TAG, 1))
         is_palette = page.photometric == PHOTOMETRIC.PALETTE and not planes
         if not is_palette and (page.photometric not in _MEASURED or page.bitspersample < 8):
             if page.bitspersample > 8 or planes.keys() - {"S"} or page.is_subifd:
@@ -72,9 +77,28 @@ def _only_picture(tiff: tifffile.TiffFile) -> Any:
     """Pass over thumbnails and masks."""
     pictures = [one for one in tiff.series if not (one.keyframe.is_reduced or one.keyframe.is_mask)]
     pictures = pictures or tiff.series  # An overview that was saved alone keeps its flag.
+    areas = [one.keyframe.imagewidth * one.keyframe.imagelength for one in pictures]
+    least = max(areas, default=0) / _THUMBNAIL_RATIO  # Not every program flags its thumbnails.
+    pictures = [one for one, area in zip(pictures, areas, strict=True) if area >= least]
     if len(pictures) != 1:
         raise Unreadable(f"a TIFF of {len(pictures)} pictures; save one to a file")
     return pictures[0]
+
+
+def _is_beyond_pillow(page: Any) -> bool:
+    """Is it CMYK with 16 bits or with alpha?"""
+    is_cmyk = page.samplesperpixel - len(page.extrasamples) == 4 and page.dtype in ("u1", "u2")
+    is_plain = page.bitspersample == 8 and not page.extrasamples
+    return bool(page.photometric == PHOTOMETRIC.SEPARATED and is_cmyk and not is_plain)
+
+
+def _from_inks(page: Any, samples: Array) -> Array:
+    """Convert CMYK, and the alpha that may follow it, to 8-bit RGB or RGBA."""
+    samples = (samples >> 8 * (samples.itemsize - 1)).astype(np.uint8)
+    image = Image.frombytes("CMYK", samples.shape[1::-1], samples[..., :4].tobytes())
+    image.info["icc_profile"] = page.iccprofile
+    has_alpha = any(sample in _ALPHAS for sample in page.extrasamples[:1])
+    return np.dstack([pillow.pixels_of(image), samples[..., 4 : 4 + has_alpha]])
 
 
 def _missing_value(dtype: np.dtype[Any]) -> float:

@@ -93,6 +93,21 @@ def test_a_geotiff_declares_its_no_data_value(dtype, missing):
     assert_array_equal(decode("a.tif", 99).pixels[..., 0], expected)
 
 
+def test_a_thumbnail_needs_no_flag():
+    with tifffile.TiffWriter("a.tif") as tiff:
+        tiff.write(photo()[:5, :7], metadata=None)
+        tiff.write(photo(), metadata=None)
+    assert_shows("a.tif", photo())
+
+
+def test_cmyk_tiffs_with_16_bits_or_alpha():
+    inks = np.asarray(Image.fromarray(photo()).convert("CMYK"))
+    tifffile.imwrite("deep.tif", inks.astype("u2") * 257, photometric="separated")
+    assert_shows("deep.tif", photo())
+    tifffile.imwrite("a.tif", np.dstack([inks, GREY]), photometric="separated", extrasamples=[2])
+    assert decode("a.tif", 99).hash == decode(np.dstack([photo(), GREY]), 99).hash
+
+
 @pytest.mark.parametrize("scale", [1, 256, 257])
 def test_tiff_palettes(scale):
     levels = np.tile(np.arange(256, dtype=np.uint16), (3, 1)) * scale
