@@ -2,6 +2,7 @@
 
 import io
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,7 @@ def read_tiff(data: bytes) -> Array:
         pixels = pixels.reshape(*pixels.shape[:2], -1)
         orientation = page.tags.valueof(ORIENTATION_TAG, 1)
         if pixels.itemsize > 1 and _NO_DATA_TAG in page.tags:
-            pixels[pixels == page.nodata] = _missing_value(pixels.dtype)
+            _mark_missing(pixels, page.tags.valueof(_NO_DATA_TAG))
         if is_palette:
             pixels = _palette(page.colormap).take(pixels[..., 0], axis=0)
 
@@ -101,9 +102,12 @@ def _from_inks(page: Any, samples: Array) -> Array:
     return np.dstack([pillow.pixels_of(image), samples[..., 4 : 4 + has_alpha]])
 
 
-def _missing_value(dtype: np.dtype[Any]) -> float:
-    """Return a value that is read as black, and sets no range."""
-    return math.nan if dtype.kind == "f" else np.iinfo(dtype).min
+def _mark_missing(pixels: Array, declared: str) -> None:
+    """Replace the declared value by one that is read as black, and sets no range."""
+    missing = math.nan if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).min
+    # tifffile's own `nodata` is 0 for some valid values, such as 20000 in an int16.
+    with suppress(ValueError), np.errstate(over="ignore"):
+        pixels[pixels == float(declared)] = missing
 
 
 def _palette(colormap: Array) -> Array:
