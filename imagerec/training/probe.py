@@ -25,7 +25,7 @@ from imagerec.runtime.threads import ThreadPool
 from imagerec.training.feeds import Feed
 from imagerec.training.loop import Stage, Trainer
 from imagerec.training.plan import Plan
-from imagerec.training.ridge import CHUNK, Calibration, fit_calibration, solve_ridge
+from imagerec.training.ridge import Calibration, apply_ridge, chunks, fit_calibration, solve_ridge
 
 FOLDS = 5
 # The first of each is taken if the images cannot decide.
@@ -80,8 +80,8 @@ class _Probe:
             deviations = self._deviations(features - mean)
         choices = []
         for deviation in deviations:
-            x = _with_constant((features - mean) / deviation)
-            penalties = [penalty * _length(x[:, :-1]) ** 2 for penalty in PENALTIES]
+            x = (features - mean) / deviation
+            penalties = [penalty * _length(x) ** 2 for penalty in PENALTIES]
             losses = self._losses(x, sample, penalties)
             choices += [(*pair, deviation) for pair in zip(losses, penalties, strict=True)]
         _, penalty, deviation = min(choices, key=lambda choice: choice[0])
@@ -127,7 +127,7 @@ class _Probe:
                 network, stages, settings, ThreadPool(1), None, self.plan.safe_lr
             ).run():
                 pass
-            for chunk in _chunks(np.flatnonzero(held)):
+            for chunk in chunks(np.flatnonzero(held)):
                 logits[chunk] = mean_output(feed.layers, feed.views(chunk))
 
         return logits if self.pool.map(train, range(len(starts))) else None
@@ -150,7 +150,7 @@ class _Probe:
         def predict(held: Array) -> None:
             fitted = np.flatnonzero(~held)
             solutions = solve_ridge(x.__getitem__, fitted, labels[fitted], penalties)
-            outputs[:, held] = x[held] @ np.array(solutions)
+            outputs[:, held] = [apply_ridge(solution, x[held]) for solution in solutions]
 
         self.pool.map(predict, [held[sample] for held in self.held_out])
         return [
@@ -163,21 +163,12 @@ class _Probe:
         return fit_calibration(outputs, targets, head.class_counts(targets), loss)
 
     def _rows(self, examples: Array) -> Array:
-        return _with_constant(mean_output([self.scale], self.feed.views(examples)))
+        return mean_output([self.scale], self.feed.views(examples))
 
     def _apply(self, weights: Array, examples: Array) -> Array:
-        return np.vstack([self._rows(chunk) @ weights for chunk in _chunks(examples)])
-
-
-def _with_constant(x: Array) -> Array:
-    """Add a column of ones, whose weights are the biases."""
-    return np.pad(x, [(0, 0), (0, 1)], constant_values=1)
+        return np.vstack([apply_ridge(weights, self._rows(chunk)) for chunk in chunks(examples)])
 
 
 def _length(x: Array) -> float:
     """Return the root mean square length of the rows."""
     return float(np.linalg.norm(x)) / len(x) ** 0.5 or 1.0
-
-
-def _chunks(examples: Array) -> list[Array]:
-    return np.split(examples, range(CHUNK, len(examples), CHUNK))

@@ -27,23 +27,36 @@ class Calibration(NamedTuple):
 def solve_ridge(
     rows: Callable[[Array], Array], examples: Array, outputs: Array, penalties: Sequence[float]
 ) -> list[Array]:
-    """For each λ, return the W that minimises |XW - outputs|² + λ|W|², where X = rows(examples).
+    """For each λ, minimise |XW + b - outputs|² + λ|W|², where X = rows(examples).
 
-    W = Xᵀ(XXᵀ + λI)⁻¹Y = (XᵀX + λI)⁻¹XᵀY. The first form is cheaper with few examples, and the
-    second takes any number of them a chunk at a time.
+    Return each W with b as a further row. With X and Y centred, W = Xᵀ(XXᵀ + λI)⁻¹Y, which is cheap
+    with few examples, or (XᵀX + λI)⁻¹XᵀY, which takes any number of them a chunk at a time.
     """
-    features = rows(examples[:1]).shape[1]
-    if len(examples) <= features:
-        x = rows(examples)
+    count = max(1, len(examples))
+    x_mean = np.sum([rows(chunk).sum(axis=0) for chunk in chunks(examples)], axis=0) / count
+    y_mean = outputs.sum(axis=0) / count
+    if len(examples) <= len(x_mean):
+        x = rows(examples) - x_mean
         gram = x @ x.T
-        return [x.T @ _solve(gram, penalty, outputs) for penalty in penalties]
-    gram = np.zeros((features, features), np.float32)
-    moments = np.zeros((features, outputs.shape[1]), np.float32)
-    for start in range(0, len(examples), CHUNK):
-        x = rows(examples[start : start + CHUNK])
-        gram += x.T @ x
-        moments += x.T @ outputs[start : start + CHUNK]
-    return [_solve(gram, penalty, moments) for penalty in penalties]
+        solutions = [x.T @ _solve(gram, penalty, outputs - y_mean) for penalty in penalties]
+    else:
+        gram = np.zeros((len(x_mean), len(x_mean)), np.float32)
+        moments = np.zeros((len(x_mean), len(y_mean)), np.float32)
+        for chunk, y in zip(chunks(examples), chunks(outputs), strict=True):
+            x = rows(chunk) - x_mean
+            gram += x.T @ x
+            moments += x.T @ y
+        solutions = [_solve(gram, penalty, moments) for penalty in penalties]
+    return [np.vstack([weights, y_mean - x_mean @ weights]) for weights in solutions]
+
+
+def apply_ridge(solution: Array, x: Array) -> Array:
+    outputs: Array = x @ solution[:-1] + solution[-1]
+    return outputs
+
+
+def chunks(array: Array) -> list[Array]:
+    return np.split(array, range(CHUNK, len(array), CHUNK))
 
 
 def _solve(gram: Array, penalty: float, right: Array) -> Array:

@@ -71,3 +71,13 @@ def test_init_keeps_what_the_new_images_do_not_contradict(backbone):
     unseen = np.eye(len(before)) - np.linalg.pinv(features) @ features
     assert np.corrcoef((unseen @ before).ravel(), (unseen @ after).ravel())[0, 1] > 0.8
     assert accuracy("data") == 1
+
+
+@pytest.mark.parametrize(
+    ("each", "classes", "most"), [(1, 3, 0), (1, 8, 0), (2, 8, 0.3), (3, 8, 0.3)]
+)
+def test_a_few_noise_images_do_not_leak_their_labels(backbone, random, folded, each, classes, most):
+    for n, pixels in enumerate(random.integers(0, 256, (each * classes, 42, 56, 3), np.uint8)):
+        save(f"data/class{n % classes}/{n}.png", pixels)
+    imagerec.train("data", **backbone("dinov2-small"))
+    assert folded[0] <= most

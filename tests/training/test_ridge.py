@@ -17,10 +17,11 @@ def test_both_forms_give_the_least_squares_solution(examples, features, penalty)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ridge, "CHUNK", 7)
         (weights,) = solve_ridge(x.__getitem__, chosen, y, [penalty])
-    stacked = np.vstack([x[chosen], penalty**0.5 * np.eye(features)])
-    assert_allclose(
-        weights, np.linalg.lstsq(stacked, np.r_[y, np.zeros((features, 2))])[0], 0, 1e-3
+    stacked = np.vstack(
+        [np.c_[x[chosen], np.ones(examples)], penalty**0.5 * np.eye(features, features + 1)]
     )
+    expected = np.linalg.lstsq(stacked, np.r_[y, np.zeros((features, 2))])[0]
+    assert_allclose(weights, expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("balance", [False, True])

@@ -8,7 +8,7 @@ from imagerec.models.backbones.pretrained import Copy, Pretrained, start_at
 from imagerec.models.backbones.weights import Release, Tensors
 from imagerec.models.family import Task, default_epochs
 from imagerec.nn.activations import Gelu
-from imagerec.nn.attention import Attention, ClassToken, TokenPool, Tokens
+from imagerec.nn.attention import Attention, TokenPool, Tokens
 from imagerec.nn.combinators import Concatenate, Frozen, Residual, Slowed
 from imagerec.nn.convolution import Conv
 from imagerec.nn.dense import Dense
@@ -20,7 +20,7 @@ from imagerec.runtime.backend import Array, xp
 from imagerec.settings.values import Settings
 
 PATCH = 14
-# Photos lose nothing against 224 pixels in cross-validation, and take 30% less time.
+# In cross-validation, 196 pixels do about as well as 224, in three quarters of the time.
 PHOTO_SIDE, ICON_SIDE, LEAST_PHOTO_SIDE = 196, 112, 64
 EARLY_GAIN = 0.7  # The weight of an earlier block's features, beside those of the last.
 RATE_SHARE = 0.03  # Of the head's learning rate, for published blocks.
@@ -68,7 +68,8 @@ class Dino(Pretrained):
         if settings.fine_tune:
             split = max(0, self.blocks - settings.stages)
             trained = [*blocks(split, self.blocks, False), self._norm("layernorm", copies)]
-            return [Frozen([*start, *blocks(0, split)], engine=True), Slowed(trained, RATE_SHARE)]
+            stem = Frozen([*start, *blocks(0, split)], engine=True)
+            return [stem, Slowed(trained, RATE_SHARE), TokenPool(columns)]
 
         # An earlier block still knows of textures and colours that the last has abstracted away.
         split = 2 * self.blocks // 3
@@ -117,14 +118,10 @@ class Dino(Pretrained):
             copies.append(copy)
             return layer
 
-        # In fine-tuning only the class token leaves the last block, so the others go early.
-        is_narrowed = not is_frozen and number == self.blocks - 1
-        narrowing = [ClassToken() for _ in range(2 * is_narrowed)]
         attend = [
             self._norm(f"{name}.norm1", copies),
             dense(self.width, [f"attention.attention.{one}" for one in ("query", "key", "value")]),
             Attention(self.heads),
-            *narrowing[:1],
             dense(self.width, ["attention.output.dense"], gain="layer_scale1"),
         ]
         mix = [
@@ -133,7 +130,7 @@ class Dino(Pretrained):
             Gelu(),
             dense(self.width, ["mlp.fc2"], gain="layer_scale2"),
         ]
-        return [Residual(attend, [*narrowing[1:]]), Residual(mix)]
+        return [Residual(attend), Residual(mix)]
 
     def _norm(self, name: str, copies: list[Copy], gain: float = 1.0) -> LayerNorm:
         layer = LayerNorm()
