@@ -152,15 +152,12 @@ def test_an_ordinary_folder_may_hold_images_and_have_the_name_of_a_class(project
     run("export", "cat/model.onnx")
 
 
-def test_training_never_reads_test_and_never_writes_in_the_data(monkeypatch):
+def test_training_never_reads_test_and_never_writes_in_the_data():
     write_classes("data/train", 4)
     write_classes("data/test", 1)
-    before, scandir, scanned = sorted(Path("data").rglob("*")), os.scandir, []
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "scandir", lambda path: scanned.append(str(path)) or scandir(path))
-        imagerec.train("data", epochs=1)
-    assert "data/train/cat" in scanned
-    assert not [path for path in scanned if path.startswith("data/test")]
+    Path("data/test/cat/broken.png").write_text("Reading this would stop a strict run.")
+    before = sorted(Path("data").rglob("*"))
+    assert imagerec.train("data", epochs=1, strict=True).images == 12
     for option in ({"out": "data/train/cat/model.npz"}, {"cache_dir": "data/cache"}):
         with pytest.raises(ImagerecError, match="inside the data folder"):
             imagerec.train("data", **option)

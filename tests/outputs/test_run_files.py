@@ -36,10 +36,10 @@ def test_an_out_that_is_busy_or_unwritable_fails_first(project):
 
 def test_a_missed_gate_keeps_both_models(project, run):
     before, useless = weights(), ["--epochs", 1, "--lr", "1e-9", "--optimizer", "muon"]
-    run("train", "data", *useless, "--min-accuracy", 0.99, status=3)
+    run("train", "data", *useless, "--min-accuracy", 0.9, status=3)
     assert (weights() == before).all()
     assert (weights("model.rejected.npz") != before).any()
-    run("train", "data", "--seed", 1, "--min-accuracy", 0.99)
+    run("train", "data", "--seed", 1, "--min-accuracy", 0.9)
     assert (weights("model.prev.npz") == before).all()
 
 

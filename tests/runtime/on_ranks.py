@@ -46,9 +46,8 @@ def shares():
     options = {"pca": 0, "epochs": 1, "batch_size": 300, "shard_size": 50, "threads": 1}
     imagerec.train("data", comm=COMM_WORLD, cache=False, **options)
     with job_context(None, None, COMM_WORLD) as job:
-        report(
-            {"decoded": decoded, "held": held[1:], "threads": job.pool.size}
-        )  # After the sample.
+        held.remove(max(held))  # Every rank gets the sample to which the stem is fitted.
+        report({"decoded": decoded, "held": held, "threads": job.pool.size})
 
 
 def fail_at(step, how, *arguments):

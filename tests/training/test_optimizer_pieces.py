@@ -33,7 +33,7 @@ def test_each_value_has_exactly_one_rule(planes, flat, name):
     layers = [{"type": "planes"}, *planes, {"type": "global_pool"}, *flat, DENSE]
     network = Network(parse(layers), (3, 3, WIDTH))
     network.initialise(np.random.default_rng(0))
-    settings = SimpleNamespace(optimizer=name, momentum=0.9, weight_decay=0.1)
+    settings = SimpleNamespace(optimizer=name, lr=0.01, momentum=0.9, weight_decay=0.1)
     rules = [[] for _ in range(network.size)]
     for span, rule, _ in Optimizer(network, settings).pieces:
         for of_value in rules[span]:
