@@ -118,10 +118,10 @@ class _Probe:
         logits = np.empty_like(self.labels)
 
         def train(fold: int) -> None:
-            layers, held = parse(describe(self.feed.layers[1:])), self.held_out[fold]
+            layers, held = parse(describe(self.feed.layers)), self.held_out[fold]
             network = Network(layers, self.scale.mean.shape)
-            _start_at(layers[-1], starts[fold])
-            feed = replace(self.feed, layers=[self.scale, *layers])
+            self._centre(layers, starts[fold], np.flatnonzero(~held))
+            feed = replace(self.feed, layers=layers)
             stages = [Stage(feed[~held].classification(settings))]
             for _ in Trainer(
                 network, stages, settings, ThreadPool(1), None, self.plan.safe_lr
@@ -131,6 +131,17 @@ class _Probe:
                 logits[chunk] = mean_output(feed.layers, feed.views(chunk))
 
         return logits if self.pool.map(train, range(len(starts))) else None
+
+    def _centre(self, layers: list[Layer], start: Array | None, examples: Array) -> None:
+        """Standardise a fold by its own mean. That of all images would tell of the others."""
+        offset = np.sum([self._rows(one).sum(axis=0) for one in chunks(examples)], axis=0)
+        offset /= len(examples)
+        scale, deviation = cast(Standardise, layers[0]), self.scale.deviation.value
+        scale.mean.value = self.scale.mean.value + offset * deviation
+        scale.deviation.value = deviation
+        if start is not None:
+            start = np.vstack([start[:-1], apply_ridge(start, offset)])
+        _start_at(layers[-1], start)
 
     def _deviations(self, centred: Array) -> list[Array]:
         """Features are scaled in two groups, since their sizes within one carry information."""
