@@ -134,7 +134,6 @@ def test_an_album_among_albums_is_a_place_to_work(project, run, monkeypatch):
     assert "class folder" in run("sample", "--checkpoint", generator, status=1).stderr
 
 
-@pytest.mark.xfail(reason="The listing takes every .png without asking is_meant_as_image.")
 def test_our_pictures_are_not_taken_for_data(project, run):
     write_classes("photos", 4)
     write_classes(".", 4, ("new",))

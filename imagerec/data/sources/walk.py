@@ -15,6 +15,7 @@ from imagerec.runtime.marks import is_own_picture
 
 # What archivers, network drives and operating systems leave behind, besides names with a dot.
 _LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
+_USUAL_ENDINGS = (".jpg", *(f"{digit}.png" for digit in range(10)))
 # `predict --sort-into` puts images without a label in this folder, and marks it as no class.
 UNSURE, UNSURE_MARK = "unsure", ".imagerec-unsure"
 
@@ -70,7 +71,7 @@ class Folder:
                     hidden.append(entry.path)
                 elif is_excluded and is_excluded(entry.path):
                     continue
-                elif entry.name.endswith((".png", ".jpg")) and entry.is_file():  # The hot path.
+                elif entry.name.endswith(_USUAL_ENDINGS) and entry.is_file():  # The hot path.
                     images.append(entry.path)
                 elif not entry.is_dir():
                     (images if is_meant_as_image(entry) else other_files).append(entry.path)
