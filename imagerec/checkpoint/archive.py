@@ -12,6 +12,7 @@ import numpy as np
 from imagerec.checkpoint.migrations import FORMAT_VERSION, MIGRATIONS, Metadata
 from imagerec.errors import ImagerecError
 from imagerec.runtime.backend import Array
+from imagerec.runtime.files import reading
 
 _MOST_INFLATION = 50  # Weights barely compress, so an archive that claims more is not one of ours.
 
@@ -28,7 +29,7 @@ def read_archive(path: Path, *kinds: str) -> tuple[Metadata, dict[str, Array]]:
     """Return a file's metadata, in the current format, and its arrays."""
     foreign = ImagerecError(f"{path} is not an imagerec checkpoint. 'imagerec train' writes one.")
     try:
-        with open(path, "rb") as file:
+        with reading(path) as file:
             if file.read(2) not in (b"PK", b""):
                 raise foreign
             with zipfile.ZipFile(file) as archive:

@@ -29,6 +29,11 @@ def reading(path: PathLike) -> Iterator[IO[bytes]]:
         os.close(descriptor)
 
 
+def read_bytes(path: PathLike) -> bytes:
+    with reading(path) as file:
+        return file.read()
+
+
 def stream_of(descriptor: int) -> IO[bytes]:
     """Read a `READ_ONLY` descriptor, however slowly a writer fills it. It stays the caller's."""
     is_pipe = stat.S_ISFIFO(os.fstat(descriptor).st_mode)

@@ -4,11 +4,10 @@ import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from imagerec.errors import ImagerecError, SettingsError, suggestion
-from imagerec.runtime.files import PathLike
+from imagerec.runtime.files import PathLike, read_bytes
 from imagerec.settings.declarations import AUTO
 from imagerec.settings.values import Settings
 
@@ -39,8 +38,8 @@ def read_settings(config: Configs, values: Mapping[str, Any]) -> Settings:
 
 def _read_config(name: str, known: "dict[str, Traversable]") -> Settings:
     try:
-        text = known.get(name, Path(name)).read_text(encoding="utf-8-sig")
-        return Settings.read(tomllib.loads(text))
+        content = known[name].read_bytes() if name in known else read_bytes(name)
+        return Settings.read(tomllib.loads(content.decode("utf-8-sig")))
     except OSError as error:
         raise ImagerecError(
             f"{name} is neither a preset nor a readable file ({error.strerror})."

@@ -24,3 +24,11 @@ def test_a_pipe_is_read_only_if_it_has_a_writer(monkeypatch):
     with files.reading(f"/dev/fd/{reader}") as file:
         assert file.read() == b"lr = 0.1"
     os.close(reader)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="Needs named pipes.")
+@pytest.mark.parametrize("option", ["--init", "--baseline", "--labels", "--config"])
+def test_no_option_waits_for_ever_on_a_pipe(project, run, monkeypatch, option):
+    monkeypatch.setattr(files, "WRITER_SECONDS", 0.01)
+    os.mkfifo("pipe")
+    assert "nothing wrote to" in run("train", "data", option, "pipe", status=1).stderr

@@ -7,11 +7,11 @@ import re
 from collections import Counter
 from functools import cache
 from itertools import islice
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from imagerec.data.sources.names import tidy
 from imagerec.errors import ImagerecError
+from imagerec.runtime.files import read_bytes
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".json", ".xlsx", ".xls", ".ods")
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -32,7 +32,7 @@ class Sheet(NamedTuple):
 
 def read_sheets(file: str) -> list[Sheet]:
     try:
-        content = Path(file).read_bytes()
+        content = read_bytes(file)
     except OSError as error:
         raise ImagerecError(f"Cannot read {file}: {error.strerror}.") from None
     if content.startswith(_WORKBOOK_SIGNATURES):
