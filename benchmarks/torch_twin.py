@@ -165,8 +165,7 @@ def predict(args):
     mean, deviation = (
         torch.tensor(arrays[f"network.0.layers.0.{n}"]) for n in ("mean", "deviation")
     )
-    head = metadata["head"]
-    temperature, offsets = head["temperature"], torch.tensor(head["offsets"] or 0.0)
+    temperature, offsets = metadata["temperature"], torch.tensor(metadata["head"]["offsets"] or 0.0)
     has_planes = isinstance(model[0], nn.Conv2d)
     paths = [f"{folder}/{name}" for folder, _, names in os.walk(args.folder) for name in names]
     names = iter(paths)

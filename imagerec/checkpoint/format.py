@@ -90,6 +90,7 @@ class Checkpoint:
             kind, head = "classifier", asdict(model.head) | {"kind": model.head.kind}
             metadata |= {
                 "classes": head.pop("classes"),
+                "temperature": head.pop("temperature"),
                 "head": head,
                 "flip": model.flip,
                 "rotate": model.rotate,
@@ -143,7 +144,7 @@ def _classifier(metadata: Metadata, arrays: dict[str, Array], network: Network) 
     classes, fields = [str(name) for name in metadata["classes"]], dict(metadata["head"])
     if network.output_shape != (BATCH, len(classes)):
         raise ValueError("its network does not give a probability for each class")
-    head = _HEADS[fields.pop("kind")](classes, **fields)
+    head = _HEADS[fields.pop("kind")](classes, metadata["temperature"], **fields)
     classifier = Classifier(network, head, bool(metadata["flip"]), bool(metadata["rotate"]))
     if summary := {n.removeprefix(_SUMMARY): arrays[n] for n in arrays if n.startswith(_SUMMARY)}:
         summarised = network.layers[0 if classifier.has_frozen_backbone else -2]

@@ -20,7 +20,7 @@ def _from_version_1(metadata: Metadata, arrays: dict[str, Array]) -> None:
     if metadata["kind"] == "classifier":
         metadata["classes"] = [class_name(str(name)) for name in metadata["classes"]]
         metadata["rotate"] = False
-        metadata["head"] = {"kind": "single_label", "temperature": metadata.pop("temperature")}
+        metadata["head"] = {"kind": "single_label"}
     elif metadata["kind"] == "unfinished run":
         metadata |= metadata.pop("identity")
         metadata["classes"] = [class_name(name) for name in metadata["classes"] if name]
