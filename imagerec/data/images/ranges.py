@@ -16,6 +16,7 @@ _HUGE = 1e30  # From here on, every value marks missing data.
 _USUAL_TOPS = (1, 255, 1023, 4095, 16383, 65535)  # Unit floats, then 8 to 16 bits.
 _GAP = 3  # An outlier lies this many times the others' span beyond them.
 _MARK_GAP = 100  # The same for a positive mark, which must not be mistaken for a bright shape.
+_BAND_GAP = 8  # The same for black, below an image whose values lie in a narrow band.
 _SAMPLE = 4096
 
 
@@ -69,7 +70,7 @@ def shared_range(lows: Array, highs: Array) -> Range | None:
 
 
 def tamed(pixels: Array, scale: Range, slack: float) -> Array:
-    """Make missing data black, and cap the values that lie more than `slack` above the scale."""
+    """Fill in missing data, and cap the values that lie more than `slack` above the scale."""
     low, high = scale
     if low <= float(pixels.min()) and float(pixels.max()) <= high:
         return pixels
@@ -77,8 +78,15 @@ def tamed(pixels: Array, scale: Range, slack: float) -> Array:
     outside = ~((pixels >= low) & (pixels <= high))
     values = pixels[outside]
     is_missing = _is_no_data(values) | (values < low - slack)
-    pixels[outside] = np.where(is_missing, low, np.minimum(values, high + slack))
+    filling = _filling(pixels[~outside], low)
+    pixels[outside] = np.where(is_missing, filling, np.minimum(values, high + slack))
     return pixels
+
+
+def _filling(values: Array, black: float) -> float:
+    """Black would drown measurements that lie in a narrow band far above it, as kelvins do."""
+    least, most = (float(values.min()), float(values.max())) if values.size else (black, black)
+    return least if _BAND_GAP * (most - least) < least - black else black
 
 
 def _is_no_data(values: Array) -> Array:

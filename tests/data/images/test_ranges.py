@@ -103,3 +103,11 @@ def test_a_small_range_keeps_its_contrast():
 def test_any_values_give_finite_inputs(images):
     rules = fit(images)
     assert all(np.isfinite(rules(decode(image, 99))).all() for image in images)
+
+
+@pytest.mark.parametrize("mark", [np.nan, -9999])
+def test_missing_data_does_not_drown_a_narrow_band(mark):
+    kelvins = 290 + noise(0.5, "f4")
+    spread = np.ptp(read(kelvins[0], fit(kelvins)))
+    kelvins[:, :5] = mark
+    assert 0 < np.ptp(read(kelvins[0], fit(kelvins))) <= spread
