@@ -14,10 +14,10 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from imagerec.data.sources.walk import UNSURE, UNSURE_MARK, images_under
+from imagerec.data.sources.walk import SORTING_RECORD, UNSURE, UNSURE_MARK, images_under
 from imagerec.errors import ImagerecError, counted, some_of
 from imagerec.outputs.ownership import refuse_class_folder, refuse_inside
-from imagerec.outputs.sorting_record import RECORD, Entry, ImageKey, Record, Unrecorded, digest_of
+from imagerec.outputs.sorting_record import Entry, ImageKey, Record, Unrecorded, digest_of
 from imagerec.runtime.files import PathLike
 
 # What some system forbids in a folder's name, and a leading dot, which would hide the folder.
@@ -35,7 +35,7 @@ class Sorter:
     ) -> None:
         self.root, self.link, self.option = Path(root), link, option
         self.folders = _folder_names(labels)
-        refuse_class_folder(self.root / RECORD, option, classes=labels)
+        refuse_class_folder(self.root / SORTING_RECORD, option, classes=labels)
         if os.path.lexists(root) and not os.path.isdir(root):
             raise ImagerecError(f"{root} is not a folder. Choose another {option}.")
         self.totals = Counter[str]()  # Images in each folder.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_128
 
-RECORD = ".imagerec-sorted"
+from imagerec.data.sources.walk import SORTING_RECORD
 
 
 class ImageKey(NamedTuple):
@@ -37,7 +37,7 @@ class Record:
         self.entries: dict[str, Entry] = {}  # By "folder/name".
         self.files_of: dict[ImageKey, list[str]] = defaultdict(list)
         self.links_to: dict[str, list[str]] = defaultdict(list)
-        with suppress(FileNotFoundError), open(root / RECORD, "rb") as lines:
+        with suppress(FileNotFoundError), open(root / SORTING_RECORD, "rb") as lines:
             for line in lines:
                 with suppress(ValueError, TypeError):  # A line that a kill cut short.
                     file, entry = json.loads(line)
@@ -45,7 +45,7 @@ class Record:
 
     def write(self, file: str, entry: Entry | None) -> None:
         """No entry means that the file is gone."""
-        with open(self._root / RECORD, "ab") as lines:
+        with open(self._root / SORTING_RECORD, "ab") as lines:
             lines.write(b"\n" + json.dumps([file, entry]).encode())
         self._note(file, entry)
 

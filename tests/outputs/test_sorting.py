@@ -3,15 +3,15 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import CLASSES, write_classes
+from helpers import CLASSES, Notes, write_classes
 from hypothesis import given
 from hypothesis import strategies as st
 
 import imagerec
 from imagerec import ImagerecError
+from imagerec.data.sources.walk import SORTING_RECORD
 from imagerec.models.heads.single_label import SingleLabel
 from imagerec.outputs.sorting import Sorter
-from imagerec.outputs.sorting_record import RECORD
 
 
 @pytest.mark.parametrize("link", [False, True])
@@ -29,7 +29,7 @@ def test_sorting_never_moves_or_overwrites(project, link):
     assert Path("sorted/cat/same-3.png").is_symlink() == link
     assert sorted(Path("new").rglob("*")) == before
     list(imagerec.predict("new", sort_into="doubted", min_confidence=1))
-    assert sorted(os.listdir("doubted")) == [RECORD, "unsure"]
+    assert sorted(os.listdir("doubted")) == [SORTING_RECORD, "unsure"]
     with pytest.raises(ImagerecError, match="inside the data folder"):
         imagerec.predict("new", sort_into="new/sorted")
 
@@ -38,7 +38,7 @@ def test_class_names_cannot_leave_the_sorted_folder(project):
     model = imagerec.load("model.npz")
     model.classifier.head = SingleLabel(["../out", "unsure", ".."])
     list(imagerec.predict("data/test", model, sort_into="sorted", min_confidence=0))
-    assert sorted(os.listdir("sorted")) == [RECORD, "_._out", "__", "unsure-2"]
+    assert sorted(os.listdir("sorted")) == [SORTING_RECORD, "_._out", "__", "unsure-2"]
     assert len(list(Path("sorted").glob("*/*"))) == 8 * len(CLASSES)
 
 
@@ -79,7 +79,7 @@ def test_what_the_user_moved_or_edited_stays_and_what_was_deleted_returns():
 
 def test_a_folder_without_a_record_gets_no_second_copies():
     sort({"new/a.png": "cat", "new/b.png": ""}, link=True)
-    os.remove(f"sorted/{RECORD}")
+    os.remove(f"sorted/{SORTING_RECORD}")
     assert sort({"new/a.png": "dog", "new/b.png": "dog"}) == ["cat/a.png", "unsure/b.png"]
     assert not Path("sorted/cat/a.png").is_symlink()
 
@@ -115,7 +115,7 @@ def test_a_rerun_completes_an_interrupted_run(monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(os, "replace", interrupt)
         sort({"new/a.png": "dog"})
-    with open(f"sorted/{RECORD}", "a") as record:
+    with open(f"sorted/{SORTING_RECORD}", "a") as record:
         record.write('\n["fox/a.p')
     assert sort({"new/a.png": "dog"}) == ["dog/a.png"]
     assert Path("sorted/dog/a.png").read_text() == "new/a.png"
@@ -136,3 +136,14 @@ def test_each_label_gets_a_valid_folder_of_its_own(labels):
     for name in names:
         assert len(name.encode()) < 256
         assert not ("/" in name or "\0" in name or name[0] == "." or name[-1] in ". ")
+
+
+def test_a_sorted_folder_beside_the_classes_is_not_one_of_them(project):
+    list(imagerec.predict("data/test", sort_into="data/train/sorted"))
+    assert imagerec.train("data", epochs=1).classes == list(CLASSES)
+
+
+def test_an_unmarked_unsure_is_a_class_with_a_note(project):
+    write_classes("data/train", 5, ["unsure"], seed=2)
+    assert "unsure" in imagerec.train("data", epochs=1, monitor=(notes := Notes())).classes
+    assert "--exclude unsure" in notes.text

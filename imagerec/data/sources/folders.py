@@ -24,7 +24,7 @@ from imagerec.data.sources.shared_pictures import with_shared_pictures_merged
 from imagerec.data.sources.split_folders import held_back_inside
 from imagerec.data.sources.split_names import is_packaging, split_name
 from imagerec.data.sources.tags import split_tags
-from imagerec.data.sources.walk import Folder
+from imagerec.data.sources.walk import UNSURE, Folder
 from imagerec.errors import ImagerecError, counted, some_of
 
 _HEAPS = {"unknown", "all", "img", "photos", "pictures"}  # As the only folder of a split.
@@ -97,6 +97,11 @@ class FolderSource(Source):
             return "its images have no label yet"
         if folder.name in self.request.known_classes:
             return None
+        if folder.is_sorted and folder.inner_names & {UNSURE, *parent.inner_names}:
+            return "it holds images that imagerec sorted, and is not a class"
+        if folder.name == UNSURE and split == "train":
+            command = self.request.command(exclude=UNSURE)
+            self.note(f"Reading {folder.path} as a class. If its images have no label: {command}")
         if re.fullmatch(r"cluster-\d{2,}", folder.name):
             return "a cluster is not a class until you rename it"
         if means_no_label(folder.name):

@@ -18,6 +18,7 @@ _LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "l
 _USUAL_ENDINGS = (".jpg", *(f"{digit}.png" for digit in range(10)))
 # `predict --sort-into` puts images without a label in this folder, and marks it as no class.
 UNSURE, UNSURE_MARK = "unsure", ".imagerec-unsure"
+SORTING_RECORD = ".imagerec-sorted"  # It lies beside the folders that images were sorted into.
 
 
 def class_name(text: str) -> str:
@@ -110,6 +111,10 @@ class Folder:
     @property
     def is_unsure(self) -> bool:
         return self.name == UNSURE and os.path.exists(os.path.join(self.path, UNSURE_MARK))
+
+    @property
+    def is_sorted(self) -> bool:
+        return os.path.exists(os.path.join(self.path, SORTING_RECORD))
 
     def leave_out(self, folder: "Folder") -> None:
         self.filled.remove(folder)
