@@ -83,6 +83,7 @@ def predict(
         raise SettingsError("--sort-into copies files, and some of the images are in memory.")
     sorter = sort_into if isinstance(sort_into, Sorter) else Sorter(sort_into, classes, link)
     sorter.refuse_within(listed)
+    sorter.refuse_training_folder(predictor.has_learned_from)
 
     def filed(prediction: Prediction) -> Prediction:
         if not prediction.error:

@@ -75,6 +75,12 @@ class Predictor:
     def logits(self, records: Array) -> Array:
         return self.outputs(records, finds_unfamiliar=False).logits
 
+    def has_learned_from(self, images: Sequence[ImageInput]) -> bool:
+        """Are most of these images the very ones that the model was trained or validated on?"""
+        known = np.union1d(self.checkpoint.train_hashes, self.checkpoint.val_hashes)
+        batches = self.map(lambda records, _: is_in(records["hash"], known).sum(), images, "")
+        return sum(batch.result or 0 for batch in batches) > len(images) / 2
+
     def map(
         self, function: Callable[[Array, Array], Result], images: Sequence[ImageInput], task: str
     ) -> Iterator[Batch[Result]]:

@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -51,6 +51,18 @@ class Sorter:
         """Call this before the work starts, with the files and folders to be sorted."""
         for folder in filter(os.path.isdir, inputs):
             refuse_inside(folder, self.root, self.option)
+
+    def refuse_training_folder(self, are_learned: Callable[[list[str]], bool]) -> None:
+        """A model's guesses must not mingle with labels, in a folder that was not made for that."""
+        if self._record.entries:
+            return
+        folders = filter(os.path.isdir, (self.root / name for name in self.folders.values()))
+        firsts = (next(images_under(str(one)), None) for one in itertools.islice(folders, 8))
+        if (sample := list(filter(None, firsts))) and are_learned(sample):
+            raise ImagerecError(
+                f"{self.root} holds the model's training images, and imagerec never writes in a"
+                f" class folder. Choose a new folder for {self.option}."
+            )
 
     def place(self, path: PathLike, labels: Iterable[str]) -> list[Path]:
         """Put an image in each label's folder, or with none in unsure/. Return where it is."""

@@ -147,3 +147,10 @@ def test_an_unmarked_unsure_is_a_class_with_a_note(project):
     write_classes("data/train", 5, ["unsure"], seed=2)
     assert "unsure" in imagerec.train("data", epochs=1, monitor=(notes := Notes())).classes
     assert "--exclude unsure" in notes.text
+
+
+def test_guesses_do_not_join_the_training_images(project, run):
+    before = sorted(Path("data").rglob("*"))
+    refused = run("predict", "data/test", "--sort-into", "data/train", status=1)
+    assert "never writes in a class folder" in refused.stderr
+    assert sorted(Path("data").rglob("*")) == before
