@@ -43,7 +43,7 @@ def read_archive(path: Path, *kinds: str) -> tuple[Metadata, dict[str, Array]]:
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise ImagerecError(
             f"Cannot read the checkpoint {path}: {error.strerror}."
-            " Run 'imagerec train' first, or name another file."
+            " Run 'imagerec train' or 'imagerec pretrain' first, or name another file."
         ) from None
     except ImagerecError:
         raise

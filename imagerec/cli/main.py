@@ -81,5 +81,7 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         cli(prog_name="imagerec")
+    except OSError as error:  # Click prints --help and --version before any command runs.
+        sys.exit(f"Error: {error.strerror}.")
     finally:
         gc.freeze()  # Spares the collection at exit, a tenth of a short command's time.

@@ -16,7 +16,7 @@ checkpoint = click.option(
     "--checkpoint", default=DEFAULT_CHECKPOINT, metavar="FILE", show_default=True, help="The model."
 )
 labels = click.option(
-    "--labels", metavar="FILE.csv", help="Labels from the columns path, label, group and split."
+    "--labels", metavar="FILE", help="A table of labels. Its columns are found by their content."
 )
 threads = click.option(
     "--threads", type=click.IntRange(1), metavar="N", help="Cores to use.  [default: all]"

@@ -136,8 +136,8 @@ def _check_network(plan: Plan, job: JobContext) -> None:
     try:
         network = Network(plan.design().layers, task.shape)
     except ValueError as error:
-        size = f"{task.shape[1]}×{task.shape[0]}"
-        raise ImagerecError(f"The network cannot be built for {size} images: {error}.") from None
+        size, cause = f"{task.shape[1]}×{task.shape[0]}", str(error).rstrip(".")
+        raise ImagerecError(f"The network cannot be built for {size} images: {cause}.") from None
     if settings.optimizer == "muon" and not muon_matrices(network):
         raise SettingsError(
             "--optimizer muon is for convolutions and an MLP's hidden layers, and this network"
