@@ -100,7 +100,7 @@ class FolderSource(Source):
         if folder.is_sorted and folder.inner_names & {UNSURE, *parent.inner_names}:
             return "it holds images that imagerec sorted, and is not a class"
         if folder.name == UNSURE and split == "train":
-            command = self.request.command(exclude=UNSURE)
+            command = self.request.command(exclude=[UNSURE])
             self.note(f"Reading {folder.path} as a class. If its images have no label: {command}")
         if re.fullmatch(r"cluster-\d{2,}", folder.name):
             return "a cluster is not a class until you rename it"
