@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
-from imagerec.runtime.backend import Array, Random, xp
+import numpy as np
+
+from imagerec.runtime.backend import Array, Random
 
 
 class Symmetry(NamedTuple):
@@ -58,7 +60,7 @@ class Augmentation:
             images = self._moved(images, turns, random)
         if self.brightness:
             gains = random.uniform(1 - self.brightness, 1 + self.brightness, (len(images), 1, 1, 1))
-            images = images * gains.astype(xp.float32)
+            images = images * gains.astype(np.float32)
         if self.cutout:
             images = self._cut_out(images, random)
         return images
@@ -72,14 +74,14 @@ class Augmentation:
             reach = _pixels(self.shift, side)
             start = random.random((batch, 1)) * side * (1 - kept)
             start += random.integers(-reach, reach + 1, (batch, 1))
-            places = xp.floor(start + (xp.arange(side) + 0.5) * kept).astype(xp.intp) % (2 * side)
-            reflected: Array = xp.minimum(places, 2 * side - 1 - places)
+            places = np.floor(start + (np.arange(side) + 0.5) * kept).astype(np.intp) % (2 * side)
+            reflected: Array = np.minimum(places, 2 * side - 1 - places)
             return reflected
 
         rows, columns = sources(height), sources(width)
         if self.flip and not self.rotate:
-            columns = xp.where(turns[:, None] % 2, columns[:, ::-1], columns)
-        row_starts = (xp.arange(batch)[:, None] * height + rows) * width
+            columns = np.where(turns[:, None] % 2, columns[:, ::-1], columns)
+        row_starts = (np.arange(batch)[:, None] * height + rows) * width
         places: Array = row_starts[:, :, None] + columns[:, None]
         return images.reshape(-1, channels).take(places, axis=0)
 
@@ -89,7 +91,7 @@ class Augmentation:
 
         def covered(side: int) -> Array:
             length = _pixels(self.cutout, side)
-            offsets = xp.arange(side) - random.integers(0, side - length + 1, (batch, 1))
+            offsets = np.arange(side) - random.integers(0, side - length + 1, (batch, 1))
             inside: Array = (offsets >= 0) & (offsets < length)
             return inside
 

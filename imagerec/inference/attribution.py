@@ -4,8 +4,10 @@ Gradients are too noisy for this in a transformer, and hiding one box at a time 
 other boxes repeat.
 """
 
+import numpy as np
+
 from imagerec.models.classifier import Classifier
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 from imagerec.runtime.threads import ThreadPool
 
 COSTLY_ACTIVATIONS = 1 << 21  # Above this, a coarser grid keeps the wait to seconds.
@@ -19,8 +21,8 @@ def evidence(classifier: Classifier, image: Array, label: int, pool: ThreadPool)
     grid = down.shape[1], across.shape[1]
     signs = orthogonal_signs(trials, grid[0] * grid[1]).reshape(trials, *grid)
     # Each choice of cells comes with its opposite, which cancels the effects of pairs of cells.
-    shown = xp.concatenate([signs > 0, signs < 0]).astype(xp.float32)
-    blank = xp.median(image, axis=(0, 1)).astype(xp.float32)
+    shown = np.concatenate([signs > 0, signs < 0]).astype(np.float32)
+    blank = np.median(image, axis=(0, 1)).astype(np.float32)
 
     def leads(run: slice) -> Array:
         logits = classifier.logits(
@@ -29,9 +31,9 @@ def evidence(classifier: Classifier, image: Array, label: int, pool: ThreadPool)
         return classifier.head.evidence(logits, label)
 
     with_cells, without = classifier.map_batches(leads, len(shown), pool).reshape(2, trials)
-    effects = xp.tensordot(with_cells - without, signs, 1) / trials  # Least squares.
+    effects = np.tensordot(with_cells - without, signs, 1) / trials  # Least squares.
     # Within a cell, the credit goes to the pixels that fading changes.
-    change = xp.abs(image - blank).sum(axis=2) + 1e-3
+    change = np.abs(image - blank).sum(axis=2) + 1e-3
     rates = effects / (down.T @ change @ across)
     heat: Array = change * (down @ rates @ across.T)
     return heat
@@ -43,14 +45,14 @@ def orthogonal_signs(rows: int, columns: int) -> Array:
     Orthogonal columns measure the cells nearly as well as twice as many random rows do.
     """
     prime = rows - 1
-    signs = xp.full(prime, -1.0)
-    signs[xp.arange(1, prime) ** 2 % prime] = 1  # The squares, modulo the prime.
-    shifts = xp.arange(prime)[:, None] - xp.arange(columns)
-    return xp.vstack([xp.ones(columns), signs[shifts % prime]])
+    signs = np.full(prime, -1.0)
+    signs[np.arange(1, prime) ** 2 % prime] = 1  # The squares, modulo the prime.
+    shifts = np.arange(prime)[:, None] - np.arange(columns)
+    return np.vstack([np.ones(columns), signs[shifts % prime]])
 
 
 def _tents(side: int, cells: int) -> Array:
     """Return each cell's share of each pixel. The shares blend, so a mask adds no edges."""
-    places = ((xp.arange(side) + 0.5) * cells / side - 0.5).clip(0, cells - 1)
-    shares: Array = (1 - xp.abs(places[:, None] - xp.arange(cells))).clip(0)
-    return shares.astype(xp.float32)
+    places = ((np.arange(side) + 0.5) * cells / side - 0.5).clip(0, cells - 1)
+    shares: Array = (1 - np.abs(places[:, None] - np.arange(cells))).clip(0)
+    return shares.astype(np.float32)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from imagerec.nn.activations import Relu
 from imagerec.nn.combinators import Frozen, Residual, chain, walk
 from imagerec.nn.convolution import Conv
@@ -10,7 +12,7 @@ from imagerec.nn.generative.base import Generative
 from imagerec.nn.layer import Backward, Layer, Run
 from imagerec.nn.network import Network
 from imagerec.nn.pooling import WindowPool
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 
 
 def first_filters(network: Network) -> Array:
@@ -20,11 +22,11 @@ def first_filters(network: Network) -> Array:
             return layer.filters().reshape(-1, *network.example_shape)
     first, *later = [layer for _, layer in walk(network.layers) if isinstance(layer, Conv | Dense)]
     if isinstance(first, Conv):
-        return xp.moveaxis(first.weight.value, 3, 0)
+        return np.moveaxis(first.weight.value, 3, 0)
     weight = first.weight.value
     if first in network.stem_layers:  # Principal components: show the units that they feed.
         weight = weight @ later[0].weight.value
-    if len(weight) != xp.prod(network.example_shape):
+    if len(weight) != np.prod(network.example_shape):
         raise ValueError("its first weights do not lie on the pixels")
     return weight.T.reshape(-1, *network.example_shape)
 
@@ -34,7 +36,7 @@ class _Rectified(Layer):
     """A ReLU that, on the way back, rectifies the signal itself."""
 
     def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
-        return xp.maximum(x, 0), lambda signal: xp.maximum(signal, 0)
+        return np.maximum(x, 0), lambda signal: np.maximum(signal, 0)
 
 
 class Deconvolution:
@@ -51,8 +53,8 @@ class Deconvolution:
 
     def view(self, image: Array, row: int, column: int, channel: int) -> tuple[Array, Array]:
         """Return the patch that an activation saw, and its projection there."""
-        y, backward = chain(self.layers, image[None], Run(gradient=xp.zeros(self.network.size)))
-        signal = xp.zeros_like(y)
+        y, backward = chain(self.layers, image[None], Run(gradient=np.zeros(self.network.size)))
+        signal = np.zeros_like(y)
         signal[row, column, 0, channel] = 1
         rows, columns = (
             slice(max(0, begin), begin + self.size)

@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from imagerec.errors import suggestion
 from imagerec.models.components import whitening
 from imagerec.models.family import (
@@ -23,7 +25,7 @@ from imagerec.nn.layout import Flatten, Planes
 from imagerec.nn.network import Network
 from imagerec.nn.normalisation import BatchNorm, Standardise
 from imagerec.nn.pooling import GlobalPool, MaxPool
-from imagerec.runtime.backend import Array, Random, xp
+from imagerec.runtime.backend import Array, Random
 from imagerec.settings.values import Settings
 
 _PATCHES = [(3, 1, 12), (4, 2, 24), (6, 4, 24)]  # Size, stride and components of the first layer.
@@ -134,8 +136,8 @@ def _whiten_patches(stem: Conv, planes: Array, random: Random) -> None:
         -1, stem.weight.size // stem.channels
     )
     weight, bias = whitening(rows, stem.channels // 2, 1, random, 0.01)
-    stem.weight.value = xp.hstack([weight, -weight]).reshape(stem.weight.shape)
-    stem.offset.value = xp.hstack([bias, -bias])
+    stem.weight.value = np.hstack([weight, -weight]).reshape(stem.weight.shape)
+    stem.offset.value = np.hstack([bias, -bias])
 
 
 def _stages(grid: list[int], settings: Settings) -> list[Layer]:

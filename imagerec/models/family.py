@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from imagerec.errors import SettingsError
 from imagerec.nn.layer import Layer
 from imagerec.nn.network import Network
 from imagerec.nn.normalisation import Standardise
-from imagerec.runtime.backend import Array, Random, xp
+from imagerec.runtime.backend import Array, Random
 from imagerec.settings.values import Settings
 
 
@@ -70,7 +72,7 @@ def power_of_two(value: float, least: int, most: int) -> int:
 
 
 def fit_standardisation(layer: Standardise, sample: Array) -> None:
-    channels = xp.ascontiguousarray(sample[:500].reshape(-1, sample.shape[-1]).T, xp.float32)
+    channels = np.ascontiguousarray(sample[:500].reshape(-1, sample.shape[-1]).T, np.float32)
     deviation = channels.std(axis=1)
     # A channel that is flat in the sample must not be blown up when it is not flat later.
     floor = 0.05 * deviation.max() or 1

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from imagerec.errors import SettingsError
 from imagerec.models.family import Design, Family, Task, default_epochs, power_of_two
 from imagerec.nn.activations import Relu, Sigmoid
@@ -20,7 +22,7 @@ from imagerec.nn.layer import Layer
 from imagerec.nn.layout import Flatten
 from imagerec.nn.network import Network
 from imagerec.nn.normalisation import Standardise
-from imagerec.runtime.backend import Array, Random, xp
+from imagerec.runtime.backend import Array, Random
 from imagerec.settings.values import Settings
 
 ATTENTION_GRID = 12
@@ -50,7 +52,7 @@ class Method(Family):
         scale, model = Standardise(), self.make(settings, task)
 
         def prepare(network: Network, sample: Array, random: Random) -> None:
-            scale.deviation.value = xp.full(task.shape[-1], 255, xp.float32)
+            scale.deviation.value = np.full(task.shape[-1], 255, np.float32)
             model.mean_image = sample.mean(axis=0).reshape(-1) / 255
 
         return Design([Frozen([scale, Flatten()]), model], prepare)

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import cast
 
+import numpy as np
+
 from imagerec.models.model import Model
 from imagerec.nn.generative.base import Generative, Likelihood, bernoulli, squared_error
-from imagerec.runtime.backend import Array, random_stream, xp
+from imagerec.runtime.backend import Array, random_stream
 
 
 @dataclass
@@ -34,7 +36,7 @@ class Generator(Model):
         errors = {"squared_error": squared_error(rows, self.layer.reconstruct(rows))}
         if not likelihood:
             return errors
-        binary = xp.stack(list(map(bernoulli, rows, map(random_stream, seeds))))
+        binary = np.stack(list(map(bernoulli, rows, map(random_stream, seeds))))
         return errors | likelihood(binary, random_stream(seeds[0]))
 
     def images(self, rows: Array) -> Array:

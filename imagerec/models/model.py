@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from imagerec.nn.combinators import Frozen, chain
 from imagerec.nn.description import describe
 from imagerec.nn.layer import NO_GRADIENT, Backward, Layer, Run
 from imagerec.nn.network import Network
 from imagerec.nn.parameters import fingerprint
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 from imagerec.runtime.threads import ThreadPool
 
 
@@ -61,7 +63,7 @@ class Model:
         """Join what `function` gives for each batch of `count` images."""
         size = self.batch_size(count)
         batches = [slice(start, start + size) for start in range(0, count, size)]
-        return xp.concatenate(pool.map(function, batches))
+        return np.concatenate(pool.map(function, batches))
 
 
 @dataclass(eq=False)
@@ -72,7 +74,7 @@ class _FunctionLayer(Layer):
         return self.function(x), lambda _: NO_GRADIENT
 
 
-@xp.errstate(all="ignore")  # Weights that are about to trip the guard may overflow here.
+@np.errstate(all="ignore")  # Weights that are about to trip the guard may overflow here.
 def mean_output(layers: Sequence[Layer], views: Sequence[Array]) -> Array:
     """Apply the layers to each view of a batch, and average."""
     outputs = [chain(layers, view, Run())[0] for view in views]

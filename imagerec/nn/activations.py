@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from imagerec.nn.layer import Backward, Layer, Run, long_rows
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 
 
 def sigmoid(x: Array) -> Array:
     """1 / (1 + e⁻ˣ), computed as (1 + tanh(x/2)) / 2, which cannot overflow."""
     y = 0.5 * x
-    xp.tanh(y, out=y)
+    np.tanh(y, out=y)
     y *= 0.5
     y += 0.5
     return y
@@ -17,8 +19,8 @@ def sigmoid(x: Array) -> Array:
 
 def softplus(x: Array) -> Array:
     """log(1 + eˣ), without overflow."""
-    y: Array = xp.log(1 + xp.exp(-xp.abs(x)))
-    y += xp.maximum(x, 0)
+    y: Array = np.log(1 + np.exp(-np.abs(x)))
+    y += np.maximum(x, 0)
     return y
 
 
@@ -28,7 +30,7 @@ class Relu(Layer):
 
     def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
         rows = long_rows(x)  # Against a row of zeros, `maximum` is twice as quick as against 0.
-        y = xp.maximum(rows, xp.zeros(rows.shape[1], x.dtype)).reshape(x.shape)
+        y = np.maximum(rows, np.zeros(rows.shape[1], x.dtype)).reshape(x.shape)
         return y, lambda dy: dy * (y > 0)
 
 
@@ -46,7 +48,7 @@ class Tanh(Layer):
     """y = tanh x."""
 
     def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
-        y = xp.tanh(x)
+        y = np.tanh(x)
         return y, lambda dy: dy * (1 - y * y)
 
 
@@ -59,16 +61,16 @@ class Gelu(Layer):
     PIECE = 1 << 16  # Values that stay in the cache through all the steps.
 
     def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
-        flat, y = x.reshape(-1), xp.empty(x.size, x.dtype)
+        flat, y = x.reshape(-1), np.empty(x.size, x.dtype)
         for start in range(0, x.size, self.PIECE):
             piece = flat[start : start + self.PIECE]
-            twice_phi = self._tanh(piece, xp.minimum(piece * piece, self.LARGEST_SQUARE))
+            twice_phi = self._tanh(piece, np.minimum(piece * piece, self.LARGEST_SQUARE))
             twice_phi += 1
             twice_phi *= piece
-            xp.multiply(twice_phi, 0.5, out=y[start : start + self.PIECE])
+            np.multiply(twice_phi, 0.5, out=y[start : start + self.PIECE])
 
         def backward(dy: Array) -> Array:
-            squares = xp.minimum(x * x, self.LARGEST_SQUARE)
+            squares = np.minimum(x * x, self.LARGEST_SQUARE)
             tanh = self._tanh(x, squares)
             slope = self.A + squares * (3 * self.B + 5 * self.C * squares)
             dx: Array = dy * 0.5 * (1 + tanh + x * (1 - tanh * tanh) * slope)
@@ -82,7 +84,7 @@ class Gelu(Layer):
         inner *= squares
         inner += self.A
         inner *= x
-        xp.tanh(inner, out=inner)
+        np.tanh(inner, out=inner)
         return inner
 
 
@@ -99,6 +101,6 @@ class Dropout(Layer):
     def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
         if not run.training:
             return x, lambda dy: dy
-        kept = run.random.random(x.shape, xp.float32) >= self.rate
+        kept = run.random.random(x.shape, np.float32) >= self.rate
         mask = kept * x.dtype.type(1 / (1 - self.rate))
         return x * mask, lambda dy: dy * mask

@@ -3,9 +3,11 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from imagerec.nn.layer import BATCH, Backward, Layer, Run, expect_layout
 from imagerec.nn.parameters import Role, Scope, Shape, scaled_normal
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 
 
 @dataclass(eq=False)
@@ -41,7 +43,7 @@ class ClassToken(Layer):
 
     def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
         others = x.shape[1] - 1
-        return x[:, 0], lambda dy: xp.pad(dy[:, None], [(0, 0), (0, others), (0, 0)])
+        return x[:, 0], lambda dy: np.pad(dy[:, None], [(0, 0), (0, others), (0, 0)])
 
 
 @dataclass(eq=False)
@@ -63,7 +65,7 @@ class TokenPool(Layer):
         if remainder:
             raise ValueError(f"{shape[1] - 1} tokens do not fill rows of {self.columns}")
         top, left = round(self.MARGIN * rows), round(self.MARGIN * self.columns)
-        middle = xp.zeros((rows, self.columns), xp.float32)
+        middle = np.zeros((rows, self.columns), np.float32)
         middle[top : rows - top, left : self.columns - left] = 1
         self.shares = middle.reshape(-1) / middle.sum()  # Each patch's part in the mean.
         return (BATCH, self.PARTS * shape[-1])
@@ -73,14 +75,14 @@ class TokenPool(Layer):
         parts = [x[:, 0], self.shares @ patches, patches.max(axis=1), patches.min(axis=1)]
 
         def backward(dy: Array) -> Array:
-            d_first, d_mean, d_maximum, d_minimum = xp.split(dy, self.PARTS, axis=1)
+            d_first, d_mean, d_maximum, d_minimum = np.split(dy, self.PARTS, axis=1)
             d_patches = self.shares[:, None] * d_mean[:, None]
-            images, features = xp.indices(d_first.shape)
+            images, features = np.indices(d_first.shape)
             d_patches[images, patches.argmax(axis=1), features] += d_maximum
             d_patches[images, patches.argmin(axis=1), features] += d_minimum
-            return xp.concatenate([d_first[:, None], d_patches], axis=1)
+            return np.concatenate([d_first[:, None], d_patches], axis=1)
 
-        return xp.concatenate(parts, axis=1), backward
+        return np.concatenate(parts, axis=1), backward
 
 
 @dataclass(eq=False)
@@ -105,36 +107,36 @@ class Attention(Layer):
 
         queries, keys, values = by_head(x)
         queries = queries / math.sqrt(depth)
-        ones = xp.ones((1, tokens), x.dtype)
+        ones = np.ones((1, tokens), x.dtype)
 
         def weights(head: tuple[int, ...]) -> tuple[Array, Array]:
             """Return softmax's numerators, (keys, queries), and its denominators, (queries, 1)."""
             # With keys down the rows, each reduction runs over long contiguous rows.
             scores = keys[head] @ queries[head].T
             scores -= scores.max(axis=0)
-            xp.exp(scores, out=scores)
+            np.exp(scores, out=scores)
             return scores, (ones @ scores).T
 
-        y = xp.empty((batch, tokens, features // 3), x.dtype)
+        y = np.empty((batch, tokens, features // 3), x.dtype)
         outputs = by_head(y)[0]
-        for head in xp.ndindex(batch, self.heads):  # One head's scores fit in the cache.
+        for head in np.ndindex(batch, self.heads):  # One head's scores fit in the cache.
             numerators, denominators = weights(head)
-            xp.divide(numerators.T @ values[head], denominators, out=outputs[head])
+            np.divide(numerators.T @ values[head], denominators, out=outputs[head])
 
         def backward(dy: Array) -> Array:
-            dx = xp.empty(x.shape, x.dtype)
+            dx = np.empty(x.shape, x.dtype)
             d_outputs, (d_queries, d_keys, d_values) = by_head(dy)[0], by_head(dx)
-            for head in xp.ndindex(batch, self.heads):
+            for head in np.ndindex(batch, self.heads):
                 numerators, denominators = weights(head)
                 d_sums = d_outputs[head] / denominators  # The gradient of numeratorsᵀ V.
                 d_scores = values[head] @ d_sums.T  # (keys, queries)
-                d_scores -= xp.vecdot(
+                d_scores -= np.vecdot(
                     d_sums, outputs[head]
                 )  # What passes through the denominators.
                 d_scores *= numerators
-                xp.divide(d_scores.T @ keys[head], math.sqrt(depth), out=d_queries[head])
-                xp.matmul(d_scores, queries[head], out=d_keys[head])
-                xp.matmul(numerators, d_sums, out=d_values[head])
+                np.divide(d_scores.T @ keys[head], math.sqrt(depth), out=d_queries[head])
+                np.matmul(d_scores, queries[head], out=d_keys[head])
+                np.matmul(numerators, d_sums, out=d_values[head])
             return dx
 
         return y, backward

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, cast
 
+import numpy as np
+
 from imagerec.nn.layer import BATCH, NO_GRADIENT, Backward, Layer, Run
 from imagerec.nn.parameters import Scope, Shape
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 
 CACHED_VALUES = 1 << 19
 LEAST_ROWS = 4096  # Positions times images, to repay reading and transforming the weights.
@@ -68,8 +70,8 @@ class _Stretch:
         parts = x.shape[self.input_axis] // self.images
         if parts <= 1:
             return chain(self.layers, x, Run())[0]
-        inputs = xp.array_split(x, parts, self.input_axis)
-        return xp.concatenate(
+        inputs = np.array_split(x, parts, self.input_axis)
+        return np.concatenate(
             [chain(self.layers, one, Run())[0] for one in inputs], self.output_axis
         )
 
@@ -169,5 +171,5 @@ class Concatenate(Layer):
         main, main_backward = chain(self.layers, x, run)
         short, short_backward = chain(self.shortcut, x, run)
         split = main.shape[1]
-        y = xp.concatenate([main, short], axis=1)
+        y = np.concatenate([main, short], axis=1)
         return y, lambda dy: main_backward(dy[:, :split]) + short_backward(dy[:, split:])

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 
+import numpy as np
+
 from imagerec.nn import winograd
 from imagerec.nn.layer import (
     BATCH,
@@ -17,7 +19,7 @@ from imagerec.nn.layer import (
     sum_rows,
 )
 from imagerec.nn.parameters import Role, Scope, Shape, near_identity, zeros
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 
 # Rounding error grows with the tile, to about 2e-5 at 8, which training does not notice.
 LONGEST_TILE_IN_TRAINING, LONGEST_TILE_IN_PREDICTION = 8, 7
@@ -39,9 +41,9 @@ def windows(x: Array, size: int, stride: int, padding: int) -> Array:
         return x[::stride, ::stride, :, None, None]
     height, width, batch, channels = x.shape
     # With the batch first, each row of a window is one contiguous run to copy.
-    padded = xp.zeros((batch, height + 2 * padding, width + 2 * padding, channels), x.dtype)
+    padded = np.zeros((batch, height + 2 * padding, width + 2 * padding, channels), x.dtype)
     padded[:, padding : padding + height, padding : padding + width] = x.transpose(2, 0, 1, 3)
-    views = xp.lib.stride_tricks.sliding_window_view(padded, (size, size), axis=(1, 2))
+    views = np.lib.stride_tricks.sliding_window_view(padded, (size, size), axis=(1, 2))
     return views[:, ::stride, ::stride].transpose(1, 2, 0, 4, 5, 3)
 
 
@@ -106,19 +108,19 @@ class Conv(Layer):
             self.weight.value.reshape(-1, self.channels),
         )
         down, across = seen.shape[:2]
-        y = xp.empty((down, across * batch, self.channels), x.dtype)
+        y = np.empty((down, across * batch, self.channels), x.dtype)
         # Copy out a few rows of windows at a time, so that they are multiplied from the cache.
         step = max(1, max(CACHED_WINDOW_VALUES, 4 * filters.size) // seen[0].size)
         for top in range(0, down, step):
             rows = seen[top : top + step].reshape(-1, len(filters))
-            xp.matmul(rows, filters, out=y[top : top + step].reshape(-1, self.channels))
+            np.matmul(rows, filters, out=y[top : top + step].reshape(-1, self.channels))
 
         def gradients(dy: Array, to_input: bool) -> tuple[Array, Array | None]:
             dy = dy.reshape(-1, self.channels)
             d_filters = seen.reshape(-1, len(filters)).T @ dy
             if not to_input:
                 return d_filters, None
-            dx = xp.zeros((height + 2 * margin, width + 2 * margin, batch, channels), dy.dtype)
+            dx = np.zeros((height + 2 * margin, width + 2 * margin, batch, channels), dy.dtype)
             for u, v in product(range(size), repeat=2):
                 tap = dx[u::stride, v::stride][:down, :across]
                 tap += (dy @ self.weight.value[u, v].T).reshape(tap.shape)

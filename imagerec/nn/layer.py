@@ -13,12 +13,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 
+import numpy as np
+
 from imagerec.nn.parameters import Parameter, Role, Scope, Shape
-from imagerec.runtime.backend import Array, Random, random_stream, xp
+from imagerec.runtime.backend import Array, Random, random_stream
 
 BATCH = -1
 LONG_ROW = 512
-NO_GRADIENT = xp.empty(0)  # Stands for an input gradient that nothing will read.
+NO_GRADIENT = np.empty(0)  # Stands for an input gradient that nothing will read.
 
 Backward = Callable[[Array], Array]
 
@@ -49,7 +51,7 @@ class Run:
 
     def own_rows(self, count: int) -> Array:
         """Return the rows of persistent state that this shard alone advances."""
-        return xp.arange(self.shard[0], count, self.shard[1])
+        return np.arange(self.shard[0], count, self.shard[1])
 
     def accumulate(self, parameter: Parameter, gradient: Array) -> None:
         if self.gradient is not None and parameter.role != Role.FROZEN:
@@ -79,7 +81,7 @@ def expect_layout(shape: Shape, *layouts: str) -> None:
 def sum_rows(x: Array) -> Array:
     """Sum over all axes but the last, as a matrix product: `sum` is slow on short rows."""
     rows = x.reshape(-1, x.shape[-1])
-    return xp.ones(len(rows), x.dtype) @ rows
+    return np.ones(len(rows), x.dtype) @ rows
 
 
 def long_rows(x: Array) -> Array:

@@ -3,9 +3,11 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from imagerec.nn.layer import BATCH, Backward, Layer, Run, expect_layout
 from imagerec.nn.parameters import Scope, Shape
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 
 
 @dataclass(eq=False)
@@ -30,9 +32,9 @@ class Flatten(Layer):
         return (BATCH, math.prod(size for size in shape if size != BATCH))
 
     def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
-        batch_first = xp.moveaxis(x, self.batch_axis, 0)
+        batch_first = np.moveaxis(x, self.batch_axis, 0)
 
         def backward(dy: Array) -> Array:
-            return xp.moveaxis(dy.reshape(batch_first.shape), 0, self.batch_axis)
+            return np.moveaxis(dy.reshape(batch_first.shape), 0, self.batch_axis)
 
         return batch_first.reshape(len(batch_first), -1), backward

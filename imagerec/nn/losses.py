@@ -1,11 +1,13 @@
 """Losses, each returned with its gradient."""
 
-from imagerec.runtime.backend import Array, xp
+import numpy as np
+
+from imagerec.runtime.backend import Array
 
 
 def log_softmax(logits: Array) -> Array:
     shifted: Array = logits - logits.max(axis=-1, keepdims=True)
-    shifted -= xp.log(xp.exp(shifted).sum(axis=-1, keepdims=True))
+    shifted -= np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
     return shifted
 
 
@@ -13,4 +15,4 @@ def cross_entropy(logits: Array, targets: Array) -> tuple[Array, Array]:
     """Return the batch's mean of -Σ t log softmax(z), for rows of targets that sum to 1."""
     log_probabilities = log_softmax(logits)
     loss = -(targets * log_probabilities).sum() / len(logits)
-    return loss, (xp.exp(log_probabilities) - targets) / len(logits)
+    return loss, (np.exp(log_probabilities) - targets) / len(logits)

@@ -4,10 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from imagerec.nn.combinators import Frozen, build_chain, chain, walk
 from imagerec.nn.layer import BATCH, Backward, Layer, Run
 from imagerec.nn.parameters import Parameter, Role, Scope, Shape
-from imagerec.runtime.backend import Array, Random, xp
+from imagerec.runtime.backend import Array, Random
 
 
 class Network:
@@ -57,7 +59,7 @@ class Network:
     def activations_of(self, layers: list[Layer]) -> int:
         return sum(abs(math.prod(self.outputs[layer])) for _, layer in walk(layers))
 
-    def initialise(self, random: Random, dtype: Any = xp.float32) -> None:
+    def initialise(self, random: Random, dtype: Any = np.float32) -> None:
         """Draw fresh values. Frozen parameters keep any that they have."""
         self._allocate(dtype)
         for parameter in self.parameters:
@@ -76,18 +78,18 @@ class Network:
                 raise ValueError(f"the array {name} is missing")
             if arrays[name].shape != expected:
                 raise ValueError(f"the array {name} has shape {arrays[name].shape}, not {expected}")
-        self._allocate(xp.float32)
+        self._allocate(np.float32)
         for parameter in self.parameters:
             self._set(parameter, parameter.from_stored(arrays[parameter.name]))
 
     def _allocate(self, dtype: Any) -> None:
         if not hasattr(self, "values"):
-            self.values = xp.zeros(self.size, dtype)
+            self.values = np.zeros(self.size, dtype)
 
     def _set(self, parameter: Parameter, value: Array) -> None:
         if parameter.role == Role.FROZEN:
-            dtype = xp.int8 if parameter.is_quantised else self.values.dtype
-            parameter.value = xp.ascontiguousarray(value, dtype)
+            dtype = np.int8 if parameter.is_quantised else self.values.dtype
+            parameter.value = np.ascontiguousarray(value, dtype)
         else:
             parameter.value = self.values[parameter.span].reshape(parameter.shape)
             parameter.value[...] = value

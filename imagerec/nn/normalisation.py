@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from imagerec.nn.layer import Backward, Layer, Run, along_row, long_rows, sum_rows
 from imagerec.nn.parameters import Role, Scope, Shape, ones, zeros
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 
 BATCH_NORM_EPSILON, LAYER_NORM_EPSILON = 1e-5, 1e-6
 FAR_FROM_ZERO = 10  # In deviations. With such a mean, E[x²] - mean² loses two of its seven digits.
@@ -20,14 +22,14 @@ def _affine(x: Array, scale: Array, shift: Array) -> Array:
 
 def _channel_dot(a: Array, b: Array) -> Array:
     """Return Σ a · b for each channel."""
-    return sum_rows(xp.einsum("ij,ij->j", long_rows(a), long_rows(b)).reshape(-1, a.shape[-1]))
+    return sum_rows(np.einsum("ij,ij->j", long_rows(a), long_rows(b)).reshape(-1, a.shape[-1]))
 
 
 def _moments(x: Array) -> tuple[Array, Array]:
     """Return each channel's mean and its variance as E[x²] - mean², which needs no copy of x."""
     count = x.size // x.shape[-1]
     mean = sum_rows(x) / count
-    return mean, xp.maximum(_channel_dot(x, x) / count - mean * mean, 0)
+    return mean, np.maximum(_channel_dot(x, x) / count - mean * mean, 0)
 
 
 @dataclass(eq=False)
@@ -68,7 +70,7 @@ class BatchNorm(Layer):
                 x = x - mean  # The output and the gradients are the same for a centred input.
                 mean, variance = _moments(x)
             run.accumulate(self.variance, variance * run.share)
-        precision = 1 / xp.sqrt(variance + BATCH_NORM_EPSILON)
+        precision = 1 / np.sqrt(variance + BATCH_NORM_EPSILON)
         scale = self.weight.value * precision
 
         def backward(dy: Array) -> Array:
@@ -100,9 +102,9 @@ class LayerNorm(Layer):
 
     def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
         features = x.shape[-1]
-        normal = x - (x @ xp.full(features, 1 / features, x.dtype))[..., None]
-        precision = 1 / xp.sqrt(
-            xp.vecdot(normal, normal)[..., None] / features + LAYER_NORM_EPSILON
+        normal = x - (x @ np.full(features, 1 / features, x.dtype))[..., None]
+        precision = 1 / np.sqrt(
+            np.vecdot(normal, normal)[..., None] / features + LAYER_NORM_EPSILON
         )
         normal *= precision
         y = normal * self.weight.value
@@ -112,7 +114,7 @@ class LayerNorm(Layer):
             run.accumulate(self.weight, sum_rows(dy * normal))
             run.accumulate(self.bias, sum_rows(dy))
             d_normal = dy * self.weight.value
-            along = xp.vecdot(d_normal, normal)[..., None] / features
+            along = np.vecdot(d_normal, normal)[..., None] / features
             dx: Array = precision * (d_normal - d_normal.mean(-1, keepdims=True) - normal * along)
             return dx
 

@@ -4,7 +4,9 @@ import math
 from abc import ABC, abstractmethod
 from functools import reduce
 
-from imagerec.runtime.backend import Array, xp
+import numpy as np
+
+from imagerec.runtime.backend import Array
 
 
 class Rule(ABC):
@@ -58,10 +60,10 @@ class AdamW(Rule):
         total *= self.momentum
         total += gradient
         squares *= self.beta2
-        squares += xp.square(gradient, out=gradient)
-        change = xp.sqrt(squares, out=gradient)
+        squares += np.square(gradient, out=gradient)
+        change = np.sqrt(squares, out=gradient)
         change += self.epsilon / to_root_mean
-        xp.divide(total, change, out=change)
+        np.divide(total, change, out=change)
         change *= rate * to_mean / to_root_mean
         self._shrink(rate)
         self.values -= change
@@ -83,7 +85,7 @@ class FilterMuon(Muon):
     """Muon on filters, which in place of weight decay are held at a mean length of 1."""
 
     def _shrink(self, rate: float) -> None:
-        self.values *= math.sqrt(self.values.shape[1]) / xp.linalg.norm(self.values)
+        self.values *= math.sqrt(self.values.shape[1]) / np.linalg.norm(self.values)
 
 
 class RunningMean(Rule):
@@ -107,14 +109,14 @@ def orthogonalise(matrix: Array, steps: int = 3) -> Array:
     """
     is_wide = matrix.shape[0] < matrix.shape[1]
     gram = matrix @ matrix.T if is_wide else matrix.T @ matrix
-    squared_norm = xp.trace(gram) + 1e-20
+    squared_norm = np.trace(gram) + 1e-20
     gram /= squared_norm
-    identity = xp.eye(len(gram), dtype=gram.dtype)
+    identity = np.eye(len(gram), dtype=gram.dtype)
     factors = []
     for step in range(steps):
         factors.append(3.4445 * identity - 4.775 * gram + 2.0315 * (gram @ gram))
         if step < steps - 1:
             gram = factors[-1] @ gram @ factors[-1]
-    combined = reduce(xp.matmul, factors) / xp.sqrt(squared_norm)
+    combined = reduce(np.matmul, factors) / np.sqrt(squared_norm)
     result: Array = combined.T @ matrix if is_wide else matrix @ combined
     return result

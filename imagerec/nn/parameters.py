@@ -5,9 +5,10 @@ import math
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 
+import numpy as np
 from xxhash import xxh3_64
 
-from imagerec.runtime.backend import Array, Random, xp
+from imagerec.runtime.backend import Array, Random
 
 Shape = tuple[int, ...]
 Initialiser = Callable[[Random, Shape], Array]
@@ -80,11 +81,11 @@ def fingerprint(parameters: Iterable[Parameter]) -> str:
 
 
 def zeros(_: Random, shape: Shape) -> Array:
-    return xp.zeros(shape)
+    return np.zeros(shape)
 
 
 def ones(_: Random, shape: Shape) -> Array:
-    return xp.ones(shape)
+    return np.ones(shape)
 
 
 def fixed(value: Array) -> Initialiser:
@@ -93,11 +94,11 @@ def fixed(value: Array) -> Initialiser:
 
 def scaled_normal(random: Random, shape: Shape) -> Array:
     """Draw from N(0, 1 / (3 · fan-in)), for weights whose last axis is the output."""
-    return random.standard_normal(shape, xp.float32) / math.sqrt(3 * math.prod(shape[:-1]))
+    return random.standard_normal(shape, np.float32) / math.sqrt(3 * math.prod(shape[:-1]))
 
 
 def small_normal(random: Random, shape: Shape) -> Array:
-    return 0.01 * random.standard_normal(shape, xp.float32)
+    return 0.01 * random.standard_normal(shape, np.float32)
 
 
 def near_identity(random: Random, shape: Shape) -> Array:
@@ -106,5 +107,5 @@ def near_identity(random: Random, shape: Shape) -> Array:
     height, width, inputs, outputs = shape
     copied = min(inputs, outputs)
     filters[..., :copied] = 0
-    filters[height // 2, width // 2, :, :copied] = xp.eye(inputs, copied)
+    filters[height // 2, width // 2, :, :copied] = np.eye(inputs, copied)
     return filters

@@ -4,10 +4,12 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from imagerec.nn.convolution import window_grid
 from imagerec.nn.layer import BATCH, Backward, Layer, Run, expect_layout
 from imagerec.nn.parameters import Scope, Shape
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 
 
 @dataclass(eq=False)
@@ -29,7 +31,7 @@ class WindowPool(Layer):
     def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
         height, width = x.shape[:2]
         if margin := self.padding:
-            x = xp.pad(x, [(margin, margin)] * 2 + [(0, 0)] * 2, constant_values=self.filler)
+            x = np.pad(x, [(margin, margin)] * 2 + [(0, 0)] * 2, constant_values=self.filler)
         x, down_backward = self._along(0, x)
         y, across_backward = self._along(1, x)
 
@@ -50,13 +52,13 @@ class WindowPool(Layer):
 
         def backward(dy: Array) -> Array:
             if self.step == self.size:  # Windows tile the axis, so each element is written once.
-                dx = xp.empty(x.shape, dy.dtype)
+                dx = np.empty(x.shape, dy.dtype)
                 dx.swapaxes(0, axis)[y.shape[axis] * self.size :] = 0
                 self._share_out(dy, values, y, [dx[tap] for tap in taps])
                 return dx
-            shares = [xp.empty_like(dy) for _ in taps]
+            shares = [np.empty_like(dy) for _ in taps]
             self._share_out(dy, values, y, shares)
-            dx = xp.zeros(x.shape, dy.dtype)
+            dx = np.zeros(x.shape, dy.dtype)
             for tap, share in zip(taps, shares, strict=True):
                 dx[tap] += share
             return dx
@@ -76,19 +78,19 @@ class WindowPool(Layer):
 class MaxPool(WindowPool):
     """The largest value of each window. Of equal values, the first takes the gradient."""
 
-    filler = -xp.inf
+    filler = -np.inf
 
     def _reduce(self, values: list[Array]) -> Array:
-        y: Array = xp.maximum(values[0], values[-1])
+        y: Array = np.maximum(values[0], values[-1])
         for value in values[1:-1]:
-            xp.maximum(y, value, out=y)
+            np.maximum(y, value, out=y)
         return y
 
     def _share_out(self, dy: Array, values: list[Array], y: Array, shares: list[Array]) -> None:
         unclaimed = dy
         for value, share in zip(values[:-1], shares, strict=False):
-            xp.multiply(unclaimed, value == y, out=share)
-            unclaimed = xp.subtract(unclaimed, share, out=shares[-1])
+            np.multiply(unclaimed, value == y, out=share)
+            unclaimed = np.subtract(unclaimed, share, out=shares[-1])
         if unclaimed is dy:
             shares[-1][...] = dy
 
@@ -104,7 +106,7 @@ class AveragePool(WindowPool):
 
     def _share_out(self, dy: Array, values: list[Array], y: Array, shares: list[Array]) -> None:
         for share in shares:
-            xp.divide(dy, self.size, out=share)
+            np.divide(dy, self.size, out=share)
 
 
 @dataclass(eq=False)
@@ -117,4 +119,4 @@ class GlobalPool(Layer):
 
     def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
         shape, positions = x.shape, x.shape[0] * x.shape[1]
-        return x.mean(axis=(0, 1)), lambda dy: xp.broadcast_to(dy / positions, shape)
+        return x.mean(axis=(0, 1)), lambda dy: np.broadcast_to(dy / positions, shape)

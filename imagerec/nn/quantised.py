@@ -5,10 +5,12 @@ Here they compute in floating point. The engine in `imagerec.onnx` also rounds t
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from imagerec.nn.convolution import Conv
 from imagerec.nn.layer import Backward, Layer, Run, expect_layout
 from imagerec.nn.parameters import Role, Scope, Shape, ones, zeros
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 
 
 @dataclass(eq=False)
@@ -58,6 +60,6 @@ def quantise(weight: Array) -> tuple[Array, Array]:
     products in 16 bits. That sum cannot overflow if the two weights add up to at most 128.
     """
     pairs = weight[:-1:2] + weight[1::2]
-    largest = xp.maximum(xp.abs(weight).max(axis=0), xp.abs(pairs).max(axis=0, initial=0))
-    scale = xp.maximum(largest / 127, xp.finfo(xp.float32).tiny)  # Rounding may add 1 to a pair.
-    return xp.rint(weight / scale).astype(xp.int8), scale
+    largest = np.maximum(np.abs(weight).max(axis=0), np.abs(pairs).max(axis=0, initial=0))
+    scale = np.maximum(largest / 127, np.finfo(np.float32).tiny)  # Rounding may add 1 to a pair.
+    return np.rint(weight / scale).astype(np.int8), scale

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from imagerec.nn.activations import sigmoid
 from imagerec.nn.dense import Dense
 from imagerec.nn.layer import BATCH, Backward, Layer, Run, expect_layout
 from imagerec.nn.parameters import Scope, Shape
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 
 
 @dataclass(eq=False)
@@ -29,18 +31,18 @@ class Lstm(Layer):
     def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
         units = self.units
         inputs, gates_backward = self.gates(x[:, :-units], run)
-        gates, candidate = sigmoid(inputs[:, :-units]), xp.tanh(inputs[:, -units:])
+        gates, candidate = sigmoid(inputs[:, :-units]), np.tanh(inputs[:, -units:])
         input_gate, forget_gate = gates[:, :units], gates[:, units:-units]
         output_gate = gates[:, -units:]
         cell = forget_gate * x[:, -units:] + input_gate * candidate
-        squashed = xp.tanh(cell)
+        squashed = np.tanh(cell)
 
         def backward(dy: Array) -> Array:
             d_hidden = dy[:, :units]
             d_cell = dy[:, units:] + d_hidden * output_gate * (1 - squashed * squashed)
-            d_gates = xp.hstack([d_cell * candidate, d_cell * x[:, -units:], d_hidden * squashed])
+            d_gates = np.hstack([d_cell * candidate, d_cell * x[:, -units:], d_hidden * squashed])
             d_gates *= gates * (1 - gates)
-            d_inputs = xp.hstack([d_gates, d_cell * input_gate * (1 - candidate * candidate)])
-            return xp.hstack([gates_backward(d_inputs), d_cell * forget_gate])
+            d_inputs = np.hstack([d_gates, d_cell * input_gate * (1 - candidate * candidate)])
+            return np.hstack([gates_backward(d_inputs), d_cell * forget_gate])
 
-        return xp.hstack([output_gate * squashed, cell]), backward
+        return np.hstack([output_gate * squashed, cell]), backward

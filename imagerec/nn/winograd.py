@@ -11,7 +11,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
-from imagerec.runtime.backend import Array, xp
+import numpy as np
+
+from imagerec.runtime.backend import Array
 
 
 class Transforms(NamedTuple):
@@ -31,17 +33,17 @@ def _transforms(tile: int, dtype: Any) -> Transforms:
     points = [0.0, *(sign * size for size in magnitudes for sign in (1, -1))][: tile + 1]
 
     def evaluation(coefficients: int) -> Array:
-        at_infinity = xp.eye(coefficients)[-1]
-        return xp.vstack([xp.vander(points, coefficients, increasing=True), at_infinity])
+        at_infinity = np.eye(coefficients)[-1]
+        return np.vstack([np.vander(points, coefficients, increasing=True), at_infinity])
 
-    inputs = xp.linalg.inv(evaluation(tile + 2)).T[:, 1:-1]
+    inputs = np.linalg.inv(evaluation(tile + 2)).T[:, 1:-1]
     matrices = (inputs, evaluation(3), evaluation(tile))
-    return Transforms(*(xp.ascontiguousarray(matrix, dtype) for matrix in matrices))
+    return Transforms(*(np.ascontiguousarray(matrix, dtype) for matrix in matrices))
 
 
 @cache
 def _filter_transform(tile_height: int, tile_width: int, dtype: Any) -> Array:
-    return xp.kron(_transforms(tile_width, dtype).filters, _transforms(tile_height, dtype).filters)[
+    return np.kron(_transforms(tile_width, dtype).filters, _transforms(tile_height, dtype).filters)[
         :, [0, 3, 6, 1, 4, 7, 2, 5, 8]  # Points go width first, but taps go height first.
     ].copy()
 
@@ -60,8 +62,8 @@ def best_tile(side: int, longest: int) -> int:
 def _spread(matrix: Array, x: Array, overlap: bool) -> Array:
     """(outer, tiles, m, inner, row) → (points, outer, tiles, inner, row)."""
     outer, tiles, _, inner, row = x.shape
-    y = xp.empty((len(matrix), outer, tiles, inner, row), x.dtype)
-    xp.matmul(matrix, x.transpose(0, 1, 3, 2, 4), out=y.transpose(1, 2, 3, 0, 4))
+    y = np.empty((len(matrix), outer, tiles, inner, row), x.dtype)
+    np.matmul(matrix, x.transpose(0, 1, 3, 2, 4), out=y.transpose(1, 2, 3, 0, 4))
     if overlap and tiles > 1:  # A tile's two neighbours reach only the points 0 and ∞.
         y[0, :, 1:] += x[:, :-1, -1]
         y[-1, :, :-1] += x[:, 1:, 0]
@@ -71,8 +73,8 @@ def _spread(matrix: Array, x: Array, overlap: bool) -> Array:
 def _gather(matrix: Array, y: Array, overlap: bool) -> Array:
     """The transpose of `_spread`."""
     _, outer, tiles, inner, row = y.shape
-    x = xp.empty((outer, tiles, matrix.shape[1], inner, row), y.dtype)
-    xp.matmul(matrix.T, y.transpose(1, 2, 3, 0, 4), out=x.transpose(0, 1, 3, 2, 4))
+    x = np.empty((outer, tiles, matrix.shape[1], inner, row), y.dtype)
+    np.matmul(matrix.T, y.transpose(1, 2, 3, 0, 4), out=x.transpose(0, 1, 3, 2, 4))
     if overlap and tiles > 1:
         x[:, :-1, -1] += y[0, :, 1:]
         x[:, 1:, 0] += y[-1, :, :-1]
@@ -94,7 +96,7 @@ class Tiling:
     def spread(self, x: Array, matrices: tuple[Array, Array], overlap: bool) -> Array:
         *_, batch, channels = x.shape
         if self.padded != (self.height, self.width):
-            x, unpadded = xp.zeros((*self.padded, batch, channels), x.dtype), x
+            x, unpadded = np.zeros((*self.padded, batch, channels), x.dtype), x
             x[: self.height, : self.width] = unpadded
         row = batch * channels
         x = _spread(matrices[0], x.reshape(1, self.rows, self.tile[0], -1, row), overlap)
@@ -110,10 +112,10 @@ class Tiling:
 
     def filters(self, weight: Array) -> Array:
         """(3, 3, in, out) → (points, in, out)."""
-        transformed = xp.empty((len(self.taps), *weight.shape[2:]), weight.dtype)
+        transformed = np.empty((len(self.taps), *weight.shape[2:]), weight.dtype)
         # A product for each input channel: OpenBLAS runs small ones without repacking them.
-        by_channel = xp.ascontiguousarray(weight.reshape(9, *weight.shape[2:]).swapaxes(0, 1))
-        xp.matmul(self.taps, by_channel, out=transformed.swapaxes(0, 1))
+        by_channel = np.ascontiguousarray(weight.reshape(9, *weight.shape[2:]).swapaxes(0, 1))
+        np.matmul(self.taps, by_channel, out=transformed.swapaxes(0, 1))
         return transformed
 
     def untransformed(self, d_filters: Array) -> Array:

@@ -5,6 +5,8 @@ import os
 from types import ModuleType
 from typing import ClassVar
 
+import numpy as np
+
 from imagerec.nn.activations import Gelu
 from imagerec.nn.convolution import windows
 from imagerec.nn.layer import BATCH, Layer
@@ -13,7 +15,7 @@ from imagerec.nn.parameters import Shape
 from imagerec.nn.quantised import QuantisedConv, QuantisedDense
 from imagerec.onnx.graph import INPUT
 from imagerec.onnx.layers import FROM_PLANES, TO_PLANES, NetworkGraph
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 
 _OUTPUT = "features"
 _NO_INPUT = ""  # In place of the weights' zero point, which is 0.
@@ -43,9 +45,9 @@ class Engine:
         self._shape = network.outputs[network.stem[0]]
 
     def __call__(self, images: Array) -> Array:
-        outputs = xp.empty((len(images), *_batch_first(self._shape)), xp.float32)
+        outputs = np.empty((len(images), *_batch_first(self._shape)), np.float32)
         for image, output in zip(images, outputs, strict=True):
-            pixels = xp.ascontiguousarray(image[None], xp.float32)
+            pixels = np.ascontiguousarray(image[None], np.float32)
             output[...] = self._session.run([_OUTPUT], {INPUT: pixels})[0][0]
         return outputs if self._shape[0] == BATCH else outputs.transpose(2, 3, 0, 1)
 
@@ -90,7 +92,7 @@ class _FusedGraph(NetworkGraph):
         if (layer.size, layer.stride, layer.margin) != (1, 1, 0):
             # Row 0 stands for the padding, and the other rows are the positions.
             rows = node("Pad", node("Reshape", x, [-1, channels]), [1, 0, 0, 0], zero)
-            numbers = xp.arange(1, 1 + height * width).reshape(height, width, 1, 1)
+            numbers = np.arange(1, 1 + height * width).reshape(height, width, 1, 1)
             seen = windows(numbers, layer.size, layer.stride, layer.margin)
             x = node("Gather", rows, self.constant(seen.reshape(-1), f"windows {shape} {layer}"))
             x = node("Reshape", x, [1, *seen.shape[:2], -1])

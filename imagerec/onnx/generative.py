@@ -2,13 +2,14 @@
 
 import math
 
+import numpy as np
+
 from imagerec.nn.generative.draw import Draw
 from imagerec.nn.generative.glimpse import CONTROLS
 from imagerec.nn.generative.rbm_variants import SpikeSlabRbm, SubspaceRbm
 from imagerec.nn.layer import Layer
 from imagerec.nn.recurrent import Lstm
 from imagerec.onnx.graph import Graph
-from imagerec.runtime.backend import xp
 
 _TRANSPOSED = (0, 1, 3, 2)
 
@@ -70,11 +71,11 @@ def _window(graph: Graph, draw: Draw, controls: str) -> tuple[str, str, str]:
         node("Reshape", graph.columns(controls, n, n + 1), [0, 1, 1, 1]) for n in range(CONTROLS)
     )
     stride, variance, intensity = (node("Exp", one) for one in logarithms)
-    offsets = node("Mul", stride, whole * (xp.arange(draw.window)[:, None] - (draw.window - 1) / 2))
+    offsets = node("Mul", stride, whole * (np.arange(draw.window)[:, None] - (draw.window - 1) / 2))
 
     def bank(centre: str, side: int) -> str:
         positions = node("Add", node("Mul", node("Add", centre, 1.0), side / 2), offsets)
-        distances = node("Sub", xp.arange(0.5, side), positions)
+        distances = node("Sub", np.arange(0.5, side), positions)
         spread = node("Mul", variance, -(whole**2) / 2)
         return node("Softmax", node("Div", node("Mul", distances, distances), spread), axis=3)
 

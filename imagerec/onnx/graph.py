@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
+import numpy as np
+
 from imagerec.nn.dense import Dense
 from imagerec.nn.parameters import Parameter, Shape
 from imagerec.onnx import messages
 from imagerec.onnx.messages import Attribute
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 
 INPUT = "images"
 
@@ -67,5 +69,5 @@ class Graph:
             return operand
         if isinstance(operand, Parameter):
             return self.constant(operand.stored(), operand.name)
-        dtype = xp.int64 if isinstance(operand, list) else xp.float32
-        return self.constant(xp.asarray(operand, dtype), f"constant_{len(self._constants)}")
+        dtype = np.int64 if isinstance(operand, list) else np.float32
+        return self.constant(np.asarray(operand, dtype), f"constant_{len(self._constants)}")

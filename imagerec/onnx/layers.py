@@ -7,6 +7,8 @@ the nodes spell out their attributes, and the tests run each layer in both.
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from imagerec.errors import ImagerecError
 from imagerec.nn.activations import Dropout, Gelu, Relu, Sigmoid, Tanh
 from imagerec.nn.attention import Attention, ClassToken, TokenPool, Tokens
@@ -29,7 +31,7 @@ from imagerec.nn.pooling import AveragePool, GlobalPool, MaxPool
 from imagerec.nn.quantised import QuantisedConv, QuantisedDense
 from imagerec.onnx.graph import Graph
 from imagerec.onnx.messages import FLOAT, Attribute
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 
 TO_PLANES, FROM_PLANES = (0, 3, 1, 2), (0, 2, 3, 1)
 
@@ -95,7 +97,7 @@ class NetworkGraph(Graph):
             case Standardise():
                 return affine(1 / layer.deviation.value, -layer.mean.value / layer.deviation.value)
             case BatchNorm():
-                scale = layer.weight.value / xp.sqrt(layer.variance.value + BATCH_NORM_EPSILON)
+                scale = layer.weight.value / np.sqrt(layer.variance.value + BATCH_NORM_EPSILON)
                 return affine(scale, layer.bias.value - layer.mean.value * scale)
             case LayerNorm():
                 operands = channels_last(), layer.weight, layer.bias

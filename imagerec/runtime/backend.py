@@ -1,8 +1,8 @@
-"""The array library of layers, models, training and augmentation, chosen in this one place."""
+"""The types of arrays and of random streams."""
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as xp
+import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
@@ -12,10 +12,10 @@ else:  # numpy.random takes 10 ms to import, and prediction draws nothing.
 
 Array: TypeAlias = NDArray[Any]
 
-__all__ = ["Array", "Random", "random_stream", "xp"]
+__all__ = ["Array", "Random", "random_stream"]
 
 
 def random_stream(*key: int) -> Random:
     """Return the stream of random numbers that belongs to `key`, and to no other key."""
     # NumPy pads a short seed with zeros, so without its length (1,) would equal (1, 0).
-    return xp.random.default_rng([len(key), *key])
+    return np.random.default_rng([len(key), *key])

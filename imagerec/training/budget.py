@@ -3,8 +3,9 @@
 import math
 import time
 
+import numpy as np
+
 from imagerec.inference.features import view_count
-from imagerec.runtime.backend import xp
 from imagerec.runtime.job import JobContext
 from imagerec.training.initialise import pretrained_classifier
 from imagerec.training.plan import Plan
@@ -17,7 +18,7 @@ def size_within_budget(plan: Plan, job: JobContext) -> tuple[int, int]:
     """Time the backbone at the plan's size, and shrink that: the cost follows the area."""
     classifier, rules = pretrained_classifier(plan, job), plan.preprocessing
     assert classifier and plan.settings.time
-    budget, image = plan.settings.time, xp.zeros((1, *rules.shape), rules.dtype)
+    budget, image = plan.settings.time, np.zeros((1, *rules.shape), rules.dtype)
 
     def seconds_for_one() -> float:
         started = time.perf_counter()

@@ -1,10 +1,12 @@
 """Trains a model of images without labels."""
 
+import numpy as np
+
 from imagerec.errors import SettingsError
 from imagerec.models.generator import Generator
 from imagerec.nn.generative.base import squared_error
 from imagerec.nn.layer import Run
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 from imagerec.runtime.job import JobContext
 from imagerec.training.fit import Driver, Outcome, run_to_end
 from imagerec.training.initialise import initial_network
@@ -27,7 +29,7 @@ def fit_generator(
     def batch(chosen: Array, epoch: int, run: Run) -> Array:
         return generator.rows(augmentation(train.pixels(chosen), chosen + epoch, run.random))
 
-    @xp.errstate(all="ignore")  # The guard may be about to discard these weights.
+    @np.errstate(all="ignore")  # The guard may be about to discard these weights.
     def errors(chosen: Array) -> Array:
         rows = generator.rows(held_out.pixels(chosen))
         return squared_error(rows, generator.layer.reconstruct(rows))

@@ -2,13 +2,15 @@
 
 import math
 
+import numpy as np
+
 from imagerec.data.dataset import Dataset
 from imagerec.models.backbones.pretrained import Pretrained
 from imagerec.models.catalogue import family_of
 from imagerec.models.classifier import Classifier
 from imagerec.nn.network import Network
 from imagerec.nn.parameters import Role
-from imagerec.runtime.backend import random_stream, xp
+from imagerec.runtime.backend import random_stream
 from imagerec.runtime.job import JobContext
 from imagerec.training.plan import Plan
 
@@ -39,6 +41,6 @@ def pretrained_classifier(plan: Plan, job: JobContext) -> Classifier | None:
         job.once(lambda: family.fetch_weights(plan.settings, job.monitor).path)
     design, random = plan.design(), random_stream(plan.settings.seed)
     network = Network(design.layers, plan.task.shape)
-    design.prepare(network, xp.empty((0, *plan.task.shape)), random)
+    design.prepare(network, np.empty((0, *plan.task.shape)), random)
     network.initialise(random)
     return plan.classifier(network)

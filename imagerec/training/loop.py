@@ -7,10 +7,12 @@ from dataclasses import asdict, dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from imagerec.errors import ImagerecError, counted
 from imagerec.nn.layer import Run
 from imagerec.nn.network import Network
-from imagerec.runtime.backend import Array, random_stream, xp
+from imagerec.runtime.backend import Array, random_stream
 from imagerec.runtime.threads import ThreadPool
 from imagerec.settings.values import Settings
 from imagerec.training.guard import CHECK_EVERY, Guard
@@ -90,7 +92,7 @@ class Trainer:
         self.validation, self.safe_lr, self.deadline = validation, safe_lr, math.inf
         self.ranks = pool.ranks
         self.shards = Shards(stages[0].objective.examples, settings, pool)
-        self._gradients = {shard: xp.empty(network.size, xp.float32) for shard in self.shards.own}
+        self._gradients = {shard: np.empty(network.size, np.float32) for shard in self.shards.own}
         self._step_seconds = 0.0
         self._begin(restarts=0, lr=settings.lr)
 
@@ -127,7 +129,7 @@ class Trainer:
 
     @property
     def is_finite(self) -> bool:
-        return all(self.ranks.gather(bool(xp.isfinite(self.network.values).all())))
+        return all(self.ranks.gather(bool(np.isfinite(self.network.values).all())))
 
     def snapshot(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """Return the plain data and the arrays from which `restore` continues exactly."""
@@ -148,7 +150,7 @@ class Trainer:
         self.network.initialise(random_stream(self.settings.seed, restarts))
         self.optimizer = Optimizer(self.network, self.settings)
         self.attempt = Attempt(restarts, lr, Guard(self.stages[0].objective.chance_loss))
-        self._best_values = xp.zeros(self.network.size if self.settings.patience else 0, xp.float32)
+        self._best_values = np.zeros(self.network.size if self.settings.patience else 0, np.float32)
 
     def _next_stage(self) -> None:
         attempt = self.attempt
@@ -164,7 +166,7 @@ class Trainer:
         batch = self.shards.batch(key, attempt.step)
         batch_size = sum(map(len, batch))
 
-        @xp.errstate(all="ignore")  # The guard deals with overflow.
+        @np.errstate(all="ignore")  # The guard deals with overflow.
         def differentiate(shard: int) -> Array:
             self._gradients[shard].fill(0)
             run = Run(
@@ -175,7 +177,7 @@ class Trainer:
                 share=len(batch[shard]) / batch_size,
                 first_trained=self.network.first_trained,
             )
-            return self.objective(batch[shard], epoch, run).astype(xp.float64) * run.share
+            return self.objective(batch[shard], epoch, run).astype(np.float64) * run.share
 
         own_loss = sum(self.pool.map(differentiate, self.shards.own))
         answers = self.ranks.gather((own_loss, self._fraction_after_step(batch_size)))
@@ -196,12 +198,12 @@ class Trainer:
             time.monotonic() - started - self._step_seconds
         )
 
-    @xp.errstate(all="ignore")
+    @np.errstate(all="ignore")
     def _all_gradients(self) -> list[Array]:
         """Return gradients whose sum is the whole batch's."""
         gradients = list(self._gradients.values())
         if self.ranks.count > 1:
-            gradients = [sum(gradients, xp.zeros(self.network.size, xp.float32))]
+            gradients = [sum(gradients, np.zeros(self.network.size, np.float32))]
             self.ranks.add_up(gradients[0])
         return gradients
 
@@ -227,7 +229,7 @@ class Trainer:
             return self.ranks.from_first(self._fault_of_final_weights)
         return fault
 
-    @xp.errstate(all="ignore")
+    @np.errstate(all="ignore")
     def _fault_of_final_weights(self) -> str | None:
         """No step has seen the last update, and a short run can die between two checks."""
         if self.objective.beats_guessing(self.shards.spot_checks):

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from imagerec.models.heads.head import Loss
 from imagerec.nn.combinators import chain
 from imagerec.nn.generative import base as generative
 from imagerec.nn.layer import Layer, Run
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 
 GUESSING_MARGIN = 0.95  # A loss below this share of a guesser's is clearly better.
 
@@ -75,12 +77,12 @@ class Consistency:
         images = [labelled.inputs(known, epoch, run)]
         images += [self.distorted(sure, epoch, run)] if len(sure) else []
 
-        logits, backward = chain(labelled.layers, xp.concatenate(images), run)
+        logits, backward = chain(labelled.layers, np.concatenate(images), run)
         loss, d_logits = labelled.loss(logits[:count], labelled.targets[known])
         if len(sure):
             pseudo_loss, d_pseudo = labelled.loss(logits[count:], pseudo_labels)
             weight = len(sure) / len(examples)
-            loss, d_logits = loss + weight * pseudo_loss, xp.vstack([d_logits, weight * d_pseudo])
+            loss, d_logits = loss + weight * pseudo_loss, np.vstack([d_logits, weight * d_pseudo])
         backward(d_logits * run.share)
         return loss
 

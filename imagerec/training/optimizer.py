@@ -3,11 +3,13 @@
 import math
 from itertools import groupby
 
+import numpy as np
+
 from imagerec.nn.dense import Dense
 from imagerec.nn.network import Network
 from imagerec.nn.optimizers import AdamW, Advance, FilterMuon, Muon, Rule, RunningMean, Sgd
 from imagerec.nn.parameters import Parameter, Role
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 from imagerec.runtime.threads import ThreadPool
 from imagerec.settings.values import Settings
 
@@ -42,7 +44,7 @@ class Optimizer:
 
     def __init__(self, network: Network, settings: Settings) -> None:
         general = Sgd if settings.optimizer == "sgd" else AdamW
-        self.state = xp.zeros((general.slots, network.size), network.values.dtype)
+        self.state = np.zeros((general.slots, network.size), network.values.dtype)
         self.pieces: list[tuple[slice, Rule, float]] = []  # Each has its share of the rate.
 
         def assign(span: slice, rule: type[Rule], values: Array, like: Parameter) -> None:
@@ -70,7 +72,7 @@ class Optimizer:
     def step(self, gradients: list[Array], rate: float, step: int, pool: ThreadPool) -> None:
         """Sum the shards' gradients in order, and update. The gradients are overwritten."""
 
-        @xp.errstate(all="ignore")  # The guard deals with overflow.
+        @np.errstate(all="ignore")  # The guard deals with overflow.
         def update(piece: tuple[slice, Rule, float]) -> None:
             span, rule, share = piece
             total = gradients[0][span]

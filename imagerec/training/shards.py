@@ -2,7 +2,9 @@
 
 import math
 
-from imagerec.runtime.backend import Array, random_stream, xp
+import numpy as np
+
+from imagerec.runtime.backend import Array, random_stream
 from imagerec.runtime.threads import ThreadPool
 from imagerec.settings.values import Settings
 
@@ -18,19 +20,19 @@ class Shards:
         self.count = math.ceil(examples // self.steps_per_epoch / settings.shard_size)
         self.own = range(ranks.number, self.count, ranks.count)  # The shards of this rank.
         # The examples on which the first rank tests suspect weights.
-        self.spot_checks = xp.arange(
+        self.spot_checks = np.arange(
             0, examples * ranks.is_first, math.ceil(examples / SPOT_CHECKS)
         )
-        self._partitions = [xp.arange(shard, examples, self.count) for shard in range(self.count)]
+        self._partitions = [np.arange(shard, examples, self.count) for shard in range(self.count)]
         self._shuffled_for: tuple[int, ...] = ()
         self._shuffled: list[Array] = []
 
     def needed(self) -> Array:
         """Return the examples that this rank must hold."""
-        is_needed = xp.zeros(sum(map(len, self._partitions)), bool)
+        is_needed = np.zeros(sum(map(len, self._partitions)), bool)
         for examples in (self.spot_checks, *(self._partitions[shard] for shard in self.own)):
             is_needed[examples] = True
-        return xp.flatnonzero(is_needed)
+        return np.flatnonzero(is_needed)
 
     def batch(self, key: tuple[int, ...], step: int) -> list[Array]:
         """Return each shard's examples. Batches are evened out, so the last is not tiny."""

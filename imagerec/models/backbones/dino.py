@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from imagerec.errors import SettingsError
 from imagerec.models.backbones.pretrained import Copy, Pretrained, start_at
 from imagerec.models.backbones.weights import Release, Tensors
@@ -16,7 +18,7 @@ from imagerec.nn.layer import Layer
 from imagerec.nn.layout import Planes
 from imagerec.nn.normalisation import LayerNorm, Standardise
 from imagerec.nn.quantised import QuantisedDense, quantise
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 from imagerec.settings.values import Settings
 
 PATCH = 14
@@ -89,7 +91,7 @@ class Dino(Pretrained):
             side = math.isqrt(len(positions) - 1)
             grid = bicubic(side, rows) @ positions[1:].reshape(side, -1)
             grid = bicubic(side, columns) @ grid.reshape(rows, side, self.width)
-            start_at(tokens.embedding, xp.vstack([first, grid.reshape(-1, self.width)]))
+            start_at(tokens.embedding, np.vstack([first, grid.reshape(-1, self.width)]))
 
         copies.append(copy)
         return [conv, tokens]
@@ -104,10 +106,10 @@ class Dino(Pretrained):
             layer = QuantisedDense(outputs) if is_frozen and not has_outliers else Dense(outputs)
 
             def copy(tensors: Tensors) -> None:
-                scale = tensors(f"{name}.{gain}.lambda1", (units,)) if gain else xp.ones(1, "f")
+                scale = tensors(f"{name}.{gain}.lambda1", (units,)) if gain else np.ones(1, "f")
                 shape = (units, layer.weight.shape[0])
-                weight = xp.vstack([tensors(f"{name}.{part}.weight", shape) for part in parts])
-                bias = xp.hstack([tensors(f"{name}.{part}.bias", (units,)) for part in parts])
+                weight = np.vstack([tensors(f"{name}.{part}.weight", shape) for part in parts])
+                bias = np.hstack([tensors(f"{name}.{part}.bias", (units,)) for part in parts])
                 weight *= scale[:, None]
                 if isinstance(layer, QuantisedDense):
                     weight, steps = quantise(weight.T)
@@ -145,9 +147,9 @@ class Dino(Pretrained):
 
 def bicubic(old: int, new: int) -> Array:
     """Return the (new, old) matrix that resamples as PyTorch does: Keys's kernel with a = -0.75."""
-    centres = (xp.arange(new) + 0.5) * old / new - 0.5
-    taps = xp.floor(centres)[:, None] + xp.arange(-1, 3)
-    d = xp.abs(taps - centres[:, None])
-    weights = xp.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
-    matrix: Array = (weights[..., None] * xp.eye(old)[taps.clip(0, old - 1).astype(int)]).sum(1)
+    centres = (np.arange(new) + 0.5) * old / new - 0.5
+    taps = np.floor(centres)[:, None] + np.arange(-1, 3)
+    d = np.abs(taps - centres[:, None])
+    weights = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
+    matrix: Array = (weights[..., None] * np.eye(old)[taps.clip(0, old - 1).astype(int)]).sum(1)
     return matrix

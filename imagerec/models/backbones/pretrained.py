@@ -4,6 +4,8 @@ from abc import abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from imagerec.errors import SettingsError
 from imagerec.models.backbones.weights import WEIGHTS_FILE, Release, Tensors
 from imagerec.models.family import Design, Family, Task, default_epochs, power_of_two
@@ -14,7 +16,7 @@ from imagerec.nn.layer import Layer
 from imagerec.nn.network import Network
 from imagerec.nn.normalisation import Standardise
 from imagerec.nn.parameters import Parameter, fixed
-from imagerec.runtime.backend import Array, Random, xp
+from imagerec.runtime.backend import Array, Random
 from imagerec.runtime.monitor import Monitor
 from imagerec.settings.values import Settings
 
@@ -74,9 +76,9 @@ class Pretrained(Family):
         layers += [Dropout(settings.dropout)] if settings.dropout else []
 
         def prepare(network: Network, sample: Array, random: Random) -> None:
-            start_at(inputs.mean, 255 * xp.array(self.release.mean))
-            start_at(inputs.deviation, 255 * xp.array(self.release.deviation))
-            start_at(last.weight, xp.zeros(last.weight.stored_shape))
+            start_at(inputs.mean, 255 * np.array(self.release.mean))
+            start_at(inputs.deviation, 255 * np.array(self.release.deviation))
+            start_at(last.weight, np.zeros(last.weight.stored_shape))
             tensors = self.fetch_weights(settings, Monitor())
             for copy in copies:
                 copy(tensors)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from imagerec.models.backbones.pretrained import Copy, Pretrained, start_at
 from imagerec.models.backbones.weights import Release, Tensors
 from imagerec.models.family import Task, default_epochs
@@ -14,7 +16,6 @@ from imagerec.nn.normalisation import BATCH_NORM_EPSILON, BatchNorm, Standardise
 from imagerec.nn.parameters import fixed
 from imagerec.nn.pooling import GlobalPool, MaxPool
 from imagerec.nn.quantised import QuantisedConv, quantise
-from imagerec.runtime.backend import xp
 from imagerec.settings.values import Settings
 
 
@@ -101,7 +102,7 @@ class _Units:
                 tensors(f"{self.prefix}{norm_name}.{name}", (channels,))
                 for name in ("weight", "bias", "running_mean", "running_var")
             ]
-            scale = gain / xp.sqrt(variance + BATCH_NORM_EPSILON)
+            scale = gain / np.sqrt(variance + BATCH_NORM_EPSILON)
             if isinstance(conv, QuantisedConv):
                 matrix = conv.weight.from_stored(filters).reshape(-1, channels)
                 integers, steps = quantise(matrix * scale)

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from imagerec.errors import ImagerecError, WeightsUnavailable
 from imagerec.nn.parameters import Shape
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 from imagerec.runtime.monitor import Monitor
 
 WEIGHTS_FILE = "model.safetensors"
@@ -139,7 +141,7 @@ class Tensors:
         sizes = zip(shape, array.shape, strict=False)
         if array.ndim != len(shape) or any(want not in (-1, have) for want, have in sizes):
             raise self._refusal(f"{name} has shape {array.shape}, not {shape}")
-        return array.astype(xp.float32, copy=False)
+        return array.astype(np.float32, copy=False)
 
     def _refusal(self, reason: str) -> ImagerecError:
         return ImagerecError(

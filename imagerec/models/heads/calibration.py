@@ -6,7 +6,9 @@ Gaussian prior, so that a class with few held-out images keeps about what its sh
 
 from typing import NamedTuple
 
-from imagerec.runtime.backend import Array, xp
+import numpy as np
+
+from imagerec.runtime.backend import Array
 
 LEAST_IMAGES = 10  # With fewer, a fit is worse than none.
 DOUBTED_IMAGES = 1 / 3
@@ -29,43 +31,43 @@ def fit_scaling(
     `scale`, and `firmness` is the precision of a prior that holds it there.
     """
     images, classes = evidence.shape
-    counts, log_shares = xp.bincount(labels, minlength=classes), xp.log(shares)
+    counts, log_shares = np.bincount(labels, minlength=classes), np.log(shares)
     if images < LEAST_IMAGES:
-        return Scaling(scale, xp.zeros(classes))
+        return Scaling(scale, np.zeros(classes))
     # A network overfits rare classes most, so their offsets may move further.
     precisions = 1 / (0.3**2 + (log_shares.max() - log_shares) ** 2 / 4)
     # The labels are doubted a little, as in Platt's method, so that faultless answers do not make
     # the model certain. The loss depends on them only through `label_z` and `counts`.
     doubt = DOUBTED_IMAGES / images
-    z = (evidence - evidence.max(axis=1, keepdims=True)).astype(xp.float32)
-    label_z = (1 - doubt) * z[xp.arange(images), labels].sum(dtype=float)
-    label_z += doubt * (z @ (counts / images).astype(xp.float32)).sum(dtype=float)
-    sampling, prior_scale = xp.log(counts + shares), scale
+    z = (evidence - evidence.max(axis=1, keepdims=True)).astype(np.float32)
+    label_z = (1 - doubt) * z[np.arange(images), labels].sum(dtype=float)
+    label_z += doubt * (z @ (counts / images).astype(np.float32)).sum(dtype=float)
+    sampling, prior_scale = np.log(counts + shares), scale
 
     def loss_and_step(scale: float, corrections: Array) -> tuple[float, float, Array]:
         """Return the loss, which is convex, and Newton's step for the scale and the corrections."""
         offsets = sampling + corrections
-        p = z * xp.float32(scale) + offsets.astype(xp.float32)
+        p = z * np.float32(scale) + offsets.astype(np.float32)
         p -= (peaks := p.max(axis=1, keepdims=True))
-        xp.exp(xp.maximum(p, -30, out=p), out=p)  # Subnormal numbers would be slow.
+        np.exp(np.maximum(p, -30, out=p), out=p)  # Subnormal numbers would be slow.
         p /= (totals := p.sum(axis=1, keepdims=True))
-        loss = (peaks + xp.log(totals)).sum(dtype=float) - scale * label_z - counts @ offsets
+        loss = (peaks + np.log(totals)).sum(dtype=float) - scale * label_z - counts @ offsets
         loss += (precisions @ corrections**2 + firmness * (scale - prior_scale) ** 2) / 2
 
-        expected = xp.einsum("ij,ij->i", p, z)
+        expected = np.einsum("ij,ij->i", p, z)
         spread = z - expected[:, None]
         d_scale = expected.sum(dtype=float) - label_z + firmness * (scale - prior_scale)
         d_offsets = (answered := p.sum(axis=0)) - counts + precisions * corrections
         # Twice the diagonal of the offsets' Hessian bounds it, and is exact for two classes.
-        diagonal = 2 * (answered - xp.einsum("ij,ij->j", p, p)).clip(0) + precisions
+        diagonal = 2 * (answered - np.einsum("ij,ij->j", p, p)).clip(0) + precisions
         p *= spread
-        mixed, curvature = p.sum(axis=0), xp.vdot(p, spread) + firmness
+        mixed, curvature = p.sum(axis=0), np.vdot(p, spread) + firmness
         free_curvature = max(curvature - mixed @ (mixed / diagonal), 1e-9)
         step = (mixed @ (d_offsets / diagonal) - d_scale) / free_curvature
-        step = xp.clip(scale + step, max(SCALES[0], scale / 4), min(SCALES[1], scale * 4)) - scale
+        step = np.clip(scale + step, max(SCALES[0], scale / 4), min(SCALES[1], scale * 4)) - scale
         return loss, float(step), -(d_offsets + mixed * step) / diagonal
 
-    best, length = Scaling(scale, xp.zeros(classes)), 1.0
+    best, length = Scaling(scale, np.zeros(classes)), 1.0
     least, scale_step, steps = loss_and_step(*best)
     for _ in range(40):
         trial = Scaling(best.scale + length * scale_step, best.corrections + length * steps)

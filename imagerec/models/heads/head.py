@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self
 
+import numpy as np
+
 from imagerec.data.sources.listing import Listing
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 
 if TYPE_CHECKING:
     from imagerec.models.heads.scores import Scores
@@ -123,11 +125,11 @@ class Head(ABC):
 
     def _top(self, ranks: Array, probabilities: Array, count: int) -> list[tuple[Guess, ...]]:
         """Pick each row's classes one by one: sorting a thousand takes longer than the network."""
-        best = xp.empty((len(ranks), min(count, ranks.shape[1])), xp.intp)
+        best = np.empty((len(ranks), min(count, ranks.shape[1])), np.intp)
         best[:, 0] = ranks.argmax(axis=1)
-        left, rows = ranks.copy() if count > 1 else ranks, xp.arange(len(ranks))
+        left, rows = ranks.copy() if count > 1 else ranks, np.arange(len(ranks))
         for place in range(1, best.shape[1]):
-            left[rows, best[:, place - 1]] = -xp.inf
+            left[rows, best[:, place - 1]] = -np.inf
             best[:, place] = left.argmax(axis=1)
         chosen = zip(best.tolist(), probabilities[rows[:, None], best].tolist(), strict=True)
         name = self.classes.__getitem__

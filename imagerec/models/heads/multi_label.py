@@ -6,12 +6,14 @@ from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import TYPE_CHECKING, Self
 
+import numpy as np
+
 from imagerec.data.sources.listing import Listing, label_numbers
 from imagerec.models.heads.calibration import fit_scaling
 from imagerec.models.heads.head import Answer, Head
 from imagerec.models.heads.tag_scores import TagScores
 from imagerec.nn.activations import sigmoid
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 
 if TYPE_CHECKING:
     from imagerec.onnx.graph import Graph
@@ -35,17 +37,17 @@ class SigmoidLoss:
         self.guessing = _entropy(shares)
         # The loss on a rare tag swings from batch to batch, which must not look like divergence.
         self.chance = _entropy(shares.clip(0.25, 0.75))
-        self.prior, self.kept = _log_odds(shares).astype(xp.float32), 1 - smoothing
-        self.spread = (smoothing * shares).astype(xp.float32)
+        self.prior, self.kept = _log_odds(shares).astype(np.float32), 1 - smoothing
+        self.spread = (smoothing * shares).astype(np.float32)
 
     def __call__(self, logits: Array, targets: Array) -> tuple[Array, Array]:
         z, smoothed = logits + self.prior, self.kept * targets.astype(logits.dtype) + self.spread
-        loss = (xp.logaddexp(0, z) - smoothed * z).sum() / len(z)
+        loss = (np.logaddexp(0, z) - smoothed * z).sum() / len(z)
         return loss, (sigmoid(z) - smoothed) / len(z)
 
     def pseudo_labels(self, logits: Array) -> tuple[Array, Array]:
         z = logits + self.prior
-        is_sure = sigmoid(xp.abs(z).min(axis=1)) > self.CONFIDENCE * self.kept
+        is_sure = sigmoid(np.abs(z).min(axis=1)) > self.CONFIDENCE * self.kept
         return is_sure, z[is_sure] > 0
 
 
@@ -79,8 +81,8 @@ class MultiLabel(Head):
     def targets(self, listing: Listing) -> Array:
         tags = _tags(listing)
         each = replace(listing, labels=[tag for own in tags for tag in own])
-        rows = xp.repeat(xp.arange(len(tags)), xp.array([len(own) for own in tags], xp.intp))
-        targets = xp.zeros((len(tags), len(self.classes)), bool)
+        rows = np.repeat(np.arange(len(tags)), np.array([len(own) for own in tags], np.intp))
+        targets = np.zeros((len(tags), len(self.classes)), bool)
         targets[rows, label_numbers(each, self.classes)] = True
         return targets
 
@@ -100,13 +102,13 @@ class MultiLabel(Head):
 
     def calibrated(self, logits: Array, targets: Array) -> Self:
         """Calibrate each tag as two classes, with its scale drawn towards that of all tags."""
-        shares = xp.array(self.shares) if self.shares else _shares(targets)
+        shares = np.array(self.shares) if self.shares else _shares(targets)
         rows = slice(None, None, math.ceil(targets.size / POOLED_DECISIONS))
         pooled = (logits[rows] + _log_odds(shares) - _log_odds(shares.mean())).ravel()
         common, _ = _fit_tag(pooled, targets[rows].ravel(), shares.mean())
         firmness = (SCALE_SPREAD * common) ** -2
         tags = zip(logits.T, targets.T, shares, strict=True)
-        scales, offsets = xp.array([_fit_tag(*tag, common, firmness) for tag in tags]).T
+        scales, offsets = np.array([_fit_tag(*tag, common, firmness) for tag in tags]).T
         scales = (scales / common).tolist()
         head = replace(self, temperature=1 / common, scales=scales, offsets=offsets.tolist())
         thresholds = map(_best_threshold, head.probabilities(logits).T)
@@ -132,7 +134,7 @@ class MultiLabel(Head):
     def scores(self, logits: Array, targets: Array) -> TagScores:
         z = self._calibrated_log_odds(logits)
         is_given, confidences = self._decide(p := sigmoid(z))
-        log_likelihoods = -xp.logaddexp(0, xp.where(targets, -z, z)).sum(axis=1)
+        log_likelihoods = -np.logaddexp(0, np.where(targets, -z, z)).sum(axis=1)
         columns = targets, is_given, log_likelihoods, confidences, p
         return TagScores(self.classes, self.thresholds, *columns)
 
@@ -142,7 +144,7 @@ class MultiLabel(Head):
         return graph.node("Sigmoid", graph.node("Add", scaled, offsets[None]))
 
     def _line(self) -> tuple[Array, Array]:
-        ones = xp.ones(len(self.classes))
+        ones = np.ones(len(self.classes))
         return ones * (self.scales or 1) / self.temperature, ones * (self.offsets or 0)
 
     def _calibrated_log_odds(self, logits: Array) -> Array:
@@ -152,13 +154,13 @@ class MultiLabel(Head):
 
     def _decide(self, probabilities: Array) -> tuple[Array, Array]:
         is_given = probabilities >= [self.thresholds.get(tag, 0.5) for tag in self.classes]
-        return is_given, xp.where(is_given, probabilities, 1 - probabilities).min(axis=1)
+        return is_given, np.where(is_given, probabilities, 1 - probabilities).min(axis=1)
 
 
 def _fit_tag(logits: Array, has_tag: Array, share: float, *prior: float) -> tuple[float, float]:
     """Return one tag's scale and offset."""
-    pairs, shares = xp.array([xp.zeros_like(logits), logits]).T, xp.array([1 - share, share])
-    scale, (without, with_tag) = fit_scaling(pairs, has_tag.astype(xp.intp), shares, *prior)
+    pairs, shares = np.array([np.zeros_like(logits), logits]).T, np.array([1 - share, share])
+    scale, (without, with_tag) = fit_scaling(pairs, has_tag.astype(np.intp), shares, *prior)
     return scale, math.log(share / (1 - share)) + with_tag - without
 
 
@@ -167,8 +169,8 @@ def _best_threshold(probabilities: Array) -> float:
 
     The F1 that they lead one to expect varies less than the F1 measured on a few images.
     """
-    right = xp.sort(probabilities)[::-1].cumsum()
-    f1 = 2 * right / (xp.arange(1, len(right) + 1) + right[-1])
+    right = np.sort(probabilities)[::-1].cumsum()
+    f1 = 2 * right / (np.arange(1, len(right) + 1) + right[-1])
     return round(max(float(f1.max()) / 2, LEAST_THRESHOLD), 3)
 
 
@@ -183,9 +185,9 @@ def _shares(targets: Array) -> Array:
 
 
 def _log_odds(p: Array) -> Array:
-    log_odds: Array = xp.log(p / (1 - p))
+    log_odds: Array = np.log(p / (1 - p))
     return log_odds
 
 
 def _entropy(shares: Array) -> float:
-    return float(-shares @ xp.log(shares) - (1 - shares) @ xp.log(1 - shares))
+    return float(-shares @ np.log(shares) - (1 - shares) @ np.log(1 - shares))

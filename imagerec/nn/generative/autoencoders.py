@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
+import numpy as np
+
 from imagerec.nn.activations import sigmoid
 from imagerec.nn.combinators import build_chain, chain
 from imagerec.nn.dense import Dense
@@ -20,7 +22,7 @@ from imagerec.nn.generative.base import (
 from imagerec.nn.generative.latent import draw_latent, pixel_nats
 from imagerec.nn.layer import BATCH, Backward, Layer, Run
 from imagerec.nn.parameters import Scope, Shape
-from imagerec.runtime.backend import Array, Random, xp
+from imagerec.runtime.backend import Array, Random
 from imagerec.runtime.threads import ThreadPool
 
 IMPORTANCE_SAMPLES = 1000
@@ -78,7 +80,7 @@ class Autoencoder(Coder):
         run.first_trained = layers[0]
         y, backward = chain(layers, x, run)
         backward((y - x) * (2 * run.share / len(x)))
-        return xp.asarray(squared_error(x, y).mean())
+        return np.asarray(squared_error(x, y).mean())
 
     def reconstruct(self, x: Array) -> Array:
         return chain(self.layers + self.decoder, x, Run())[0]
@@ -96,7 +98,7 @@ class Vae(Coder):
 
     def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
         moments, backward = chain(self.layers, x, run)
-        return moments[:, : self.code_size], lambda dy: backward(xp.hstack([dy, 0 * dy]))
+        return moments[:, : self.code_size], lambda dy: backward(np.hstack([dy, 0 * dy]))
 
     def stages(self) -> list[tuple[Loss, float]]:
         # With the divergence at full weight from the start, the decoder can learn to ignore z.
@@ -104,7 +106,7 @@ class Vae(Coder):
 
     def loss(self, strictness: float, x: Array, run: Run) -> Array:
         run.first_trained = self.layers[0]
-        return xp.asarray(self._bound(bernoulli(x, run.random), run, run.random, strictness).mean())
+        return np.asarray(self._bound(bernoulli(x, run.random), run, run.random, strictness).mean())
 
     def decode(self, codes: Array) -> Array:
         return sigmoid(chain(self.decoder, codes, Run())[0])
@@ -113,12 +115,12 @@ class Vae(Coder):
         return self.decode(self(x, Run())[0])
 
     def sample(self, count: int, random: Random) -> Array:
-        return self.decode(random.standard_normal((count, self.code_size), xp.float32))
+        return self.decode(random.standard_normal((count, self.code_size), np.float32))
 
     def likelihood(self, pool: ThreadPool) -> Likelihood:
         return lambda x, random: {
             "nats_bound": self._bound(x, Run(), random),
-            "nats_by_importance_sampling": xp.array([self._importance(one, random) for one in x]),
+            "nats_by_importance_sampling": np.array([self._importance(one, random) for one in x]),
         }
 
     def _code_shape(self, encoded: Shape) -> Shape:
@@ -137,8 +139,8 @@ class Vae(Coder):
 
     def _importance(self, image: Array, random: Random) -> Array:
         """Return -log mean p(x|z) p(z) / q(z|x), over draws from q."""
-        mean, log_variance = xp.hsplit(chain(self.layers, image[None], Run())[0], 2)
+        mean, log_variance = np.hsplit(chain(self.layers, image[None], Run())[0], 2)
         noise = normal(mean.repeat(IMPORTANCE_SAMPLES, axis=0), random)
-        codes = mean + xp.exp(log_variance / 2) * noise
+        codes = mean + np.exp(log_variance / 2) * noise
         log_ratios = (noise**2 + log_variance - codes**2).sum(axis=1) / 2
         return -log_mean_exp(log_ratios - pixel_nats(chain(self.decoder, codes, Run())[0], image))

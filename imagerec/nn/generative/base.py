@@ -4,8 +4,10 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from imagerec.nn.layer import Layer, Run
-from imagerec.runtime.backend import Array, Random, xp
+from imagerec.runtime.backend import Array, Random
 from imagerec.runtime.threads import ThreadPool
 
 # Adds `run.share` times the gradient for a batch, and returns the loss that the guard watches.
@@ -54,26 +56,26 @@ class Generative(Layer):
     def _mean_logits(self, *_: object) -> Array:
         """An initialiser for the biases that give the mean image."""
         mean = self.mean_image.clip(1e-3, 1 - 1e-3)
-        logits: Array = xp.log(mean / (1 - mean))
+        logits: Array = np.log(mean / (1 - mean))
         return logits
 
 
 def bernoulli(probabilities: Array, random: Random) -> Array:
-    draws: Array = random.random(probabilities.shape, xp.float32) < probabilities
+    draws: Array = random.random(probabilities.shape, np.float32) < probabilities
     return draws.astype(probabilities.dtype)
 
 
 def normal(like: Array, random: Random) -> Array:
-    return random.standard_normal(like.shape, xp.float32).astype(like.dtype, copy=False)
+    return random.standard_normal(like.shape, np.float32).astype(like.dtype, copy=False)
 
 
 def squared_error(x: Array, y: Array) -> Array:
     """Return the sum over pixels, for each image."""
-    errors: Array = xp.vecdot(difference := x - y, difference)
+    errors: Array = np.vecdot(difference := x - y, difference)
     return errors
 
 
 def log_mean_exp(values: Array) -> Array:
     """Reduce the first axis."""
-    means: Array = xp.logaddexp.reduce(values.astype(xp.float64), axis=0) - xp.log(len(values))
+    means: Array = np.logaddexp.reduce(values.astype(np.float64), axis=0) - np.log(len(values))
     return means

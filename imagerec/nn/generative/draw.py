@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from imagerec.nn.activations import sigmoid
 from imagerec.nn.dense import Dense
 from imagerec.nn.generative.base import Generative, Likelihood, Loss, bernoulli
@@ -12,7 +14,7 @@ from imagerec.nn.generative.latent import draw_latent, pixel_nats
 from imagerec.nn.layer import BATCH, Backward, Run, expect_layout, sum_rows
 from imagerec.nn.parameters import Role, Scope, Shape, zeros
 from imagerec.nn.recurrent import Lstm
-from imagerec.runtime.backend import Array, Random, xp
+from imagerec.runtime.backend import Array, Random
 from imagerec.runtime.threads import ThreadPool
 
 
@@ -57,13 +59,13 @@ class Draw(Generative):
 
     def __call__(self, x: Array, run: Run) -> tuple[Array, Backward]:
         codes, _, _, backward = self._unroll(x, run, None)
-        return codes, lambda dy: backward(dy, xp.zeros_like(x), 0.0)
+        return codes, lambda dy: backward(dy, np.zeros_like(x), 0.0)
 
     def stages(self) -> list[tuple[Loss, float]]:
         return [(self.loss, 1.0)]
 
     def loss(self, x: Array, run: Run) -> Array:
-        return xp.asarray(self._bound(bernoulli(x, run.random), run, run.random).mean())
+        return np.asarray(self._bound(bernoulli(x, run.random), run, run.random).mean())
 
     def likelihood(self, pool: ThreadPool) -> Likelihood:
         return lambda x, random: {"nats_bound": self._bound(x, Run(), random)}
@@ -78,8 +80,8 @@ class Draw(Generative):
         """Draw new images. Return the canvases after each step, with the windows' edges."""
         (canvas, _, state), frames = self._start(count), []
         for _ in range(self.steps):
-            code = random.standard_normal((count, self.code), xp.float32)
-            state, _ = self.decoder(xp.hstack([code, state]), Run())
+            code = random.standard_normal((count, self.code), np.float32)
+            state, _ = self.decoder(np.hstack([code, state]), Run())
             stroke, _ = self.writer(state[:, : self.units], Run())
             canvas = canvas + self._write(stroke)[0]
             box = self._window(stroke[:, -CONTROLS:]).box() if self.window else None
@@ -96,12 +98,12 @@ class Draw(Generative):
         codes, divergence, canvas, backward = self._unroll(x, run, random)
         if run.gradient is not None:
             weight = run.share / len(x)
-            backward(xp.zeros_like(codes), (sigmoid(canvas) - x) * weight, weight)
+            backward(np.zeros_like(codes), (sigmoid(canvas) - x) * weight, weight)
         bounds: Array = pixel_nats(canvas, x) + divergence
         return bounds
 
     def _start(self, count: int) -> State:
-        rest = xp.zeros((count, 2 * self.units), self.background.value.dtype)
+        rest = np.zeros((count, 2 * self.units), self.background.value.dtype)
         return State(self.background.value[None].repeat(count, axis=0), rest, rest)
 
     def _unroll(
@@ -115,14 +117,14 @@ class Draw(Generative):
         codes, divergences, step_backwards = zip(*steps, strict=True)
 
         def backward(d_codes: Array, d_canvas: Array, divergence_weight: float) -> Array:
-            d_state, dx = State(d_canvas, 0 * state.encoder, 0 * state.decoder), xp.zeros_like(x)
-            for step, d_code in reversed(list(enumerate(xp.hsplit(d_codes, self.steps)))):
+            d_state, dx = State(d_canvas, 0 * state.encoder, 0 * state.decoder), np.zeros_like(x)
+            for step, d_code in reversed(list(enumerate(np.hsplit(d_codes, self.steps)))):
                 d_state, d_image = step_backwards[step](d_state, d_code, divergence_weight)
                 dx += d_image
             run.accumulate(self.background, sum_rows(d_state.canvas))
             return dx
 
-        return xp.hstack(codes), xp.sum(divergences, axis=0), state.canvas, backward
+        return np.hstack(codes), np.sum(divergences, axis=0), state.canvas, backward
 
     def _step(
         self, x: Array, state: State, run: Run, random: Random | None
@@ -130,20 +132,20 @@ class Draw(Generative):
         units, drawn = self.units, sigmoid(state.canvas)
         heard = state.decoder[:, :units]
         glimpse, read_backward = self._read(x, x - drawn, heard, run)
-        encoder, encoder_backward = self.encoder(xp.hstack([glimpse, heard, state.encoder]), run)
+        encoder, encoder_backward = self.encoder(np.hstack([glimpse, heard, state.encoder]), run)
         moments, moments_backward = self.moments(encoder[:, :units], run)
         code, divergence, latent_backward = draw_latent(moments, random)
-        decoder, decoder_backward = self.decoder(xp.hstack([code, state.decoder]), run)
+        decoder, decoder_backward = self.decoder(np.hstack([code, state.decoder]), run)
         stroke, stroke_backward = self.writer(decoder[:, :units], run)
         paint, write_backward = self._write(stroke)
 
         def backward(d: State, d_code: Array, divergence_weight: float) -> tuple[State, Array]:
             d.decoder[:, :units] += stroke_backward(write_backward(d.canvas))
-            d_drawn_code, d_decoder = xp.hsplit(decoder_backward(d.decoder), [self.code])
+            d_drawn_code, d_decoder = np.hsplit(decoder_backward(d.decoder), [self.code])
             d_moments = latent_backward(d_code + d_drawn_code, divergence_weight)
             d.encoder[:, :units] += moments_backward(d_moments)
             parts = [glimpse.shape[1], glimpse.shape[1] + units]
-            d_glimpse, d_heard, d_encoder = xp.hsplit(encoder_backward(d.encoder), parts)
+            d_glimpse, d_heard, d_encoder = np.hsplit(encoder_backward(d.encoder), parts)
             d_image, d_error, d_steering = read_backward(d_glimpse)
             d_decoder[:, :units] += d_heard + d_steering
             d_canvas = d.canvas - d_error * drawn * (1 - drawn)
@@ -156,14 +158,14 @@ class Draw(Generative):
     ) -> tuple[Array, Callable[[Array], tuple[Array, Array, Array]]]:
         if not self.window:
             size = image.shape[1]
-            return xp.hstack([image, error]), lambda d: (d[:, :size], d[:, size:], 0 * heard)
+            return np.hstack([image, error]), lambda d: (d[:, :size], d[:, size:], 0 * heard)
         controls, controls_backward = self.reader(heard, run)
-        both = xp.concatenate([self._as_planes(image), self._as_planes(error)], axis=1)
+        both = np.concatenate([self._as_planes(image), self._as_planes(error)], axis=1)
         patches, window_backward = self._window(controls).read(both)
 
         def backward(d_glimpse: Array) -> tuple[Array, Array, Array]:
             d_both, d_controls = window_backward(d_glimpse.reshape(patches.shape))
-            d_image, d_error = map(_as_rows, xp.split(d_both, 2, axis=1))
+            d_image, d_error = map(_as_rows, np.split(d_both, 2, axis=1))
             return d_image, d_error, controls_backward(d_controls)
 
         return patches.reshape(len(image), -1), backward
@@ -178,7 +180,7 @@ class Draw(Generative):
 
         def backward(d_paint: Array) -> Array:
             d_patches, d_controls = window_backward(self._as_planes(d_paint))
-            return xp.hstack([self.gain * d_patches.reshape(len(stroke), -1), d_controls])
+            return np.hstack([self.gain * d_patches.reshape(len(stroke), -1), d_controls])
 
         return _as_rows(paint), backward
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from imagerec.nn.losses import log_softmax
-from imagerec.runtime.backend import Array, xp
+from imagerec.runtime.backend import Array
 
 CONTROLS = 5  # The centre's y and x, and the logarithms of stride, variance and intensity.
 
@@ -15,20 +17,20 @@ class Window:
 
     def __init__(self, controls: Array, size: int, height: int, width: int) -> None:
         whole = max(height, width) / size
-        self.places = xp.arange(size, dtype=controls.dtype)[:, None] - (size - 1) / 2
+        self.places = np.arange(size, dtype=controls.dtype)[:, None] - (size - 1) / 2
         self.halves = (height / 2, width / 2)
-        self.stride = whole * xp.exp(controls[:, 2, None, None])
-        self.variance = (whole / 2) ** 2 * xp.exp(controls[:, 3, None, None])
-        self.intensity = xp.exp(controls[:, 4, None, None, None])
+        self.stride = whole * np.exp(controls[:, 2, None, None])
+        self.variance = (whole / 2) ** 2 * np.exp(controls[:, 3, None, None])
+        self.intensity = np.exp(controls[:, 4, None, None, None])
         self.centres = [
             half * (1 + controls[:, n, None, None]) for n, half in enumerate(self.halves)
         ]
         # For each axis, (batch, filters, pixels): the pixels' distances, and their weights.
         self.distances = [
-            xp.arange(0.5, side, dtype=controls.dtype) - centre - self.places * self.stride
+            np.arange(0.5, side, dtype=controls.dtype) - centre - self.places * self.stride
             for side, centre in zip((height, width), self.centres, strict=True)
         ]
-        self.banks = [xp.exp(log_softmax(d * d / (-2 * self.variance))) for d in self.distances]
+        self.banks = [np.exp(log_softmax(d * d / (-2 * self.variance))) for d in self.distances]
 
     def read(self, images: Array) -> Transfer:
         """γ Fy I Fxᵀ, and the function to the gradients of the images and the controls."""
@@ -42,7 +44,7 @@ class Window:
         """Return the top, left, bottom and right edge of each window, in pixels."""
         reach = self.stride * len(self.places) / 2
         edges = [centre + sign * reach for sign in (-1, 1) for centre in self.centres]
-        return xp.hstack(edges)[..., 0]
+        return np.hstack(edges)[..., 0]
 
     def _transfer(self, x: Array, is_read: bool) -> Transfer:
         down, across = ((bank if is_read else bank.mT)[:, None] for bank in self.banks)
@@ -56,17 +58,17 @@ class Window:
             d_half_way = dy @ across
             d_banks = [(d_half_way @ x.mT).sum(axis=1), (dy.mT @ half_way).sum(axis=1)]
             d_controls = self._to_controls([d if is_read else d.mT for d in d_banks])
-            return down.mT @ d_half_way, xp.column_stack([*d_controls, d_intensity])
+            return down.mT @ d_half_way, np.column_stack([*d_controls, d_intensity])
 
         return y, backward
 
     def _to_controls(self, d_banks: list[Array]) -> list[Array]:
         d_centres, d_stride, d_variance = [], 0, 0
         for axis, (bank, d_bank) in enumerate(zip(self.banks, d_banks, strict=True)):
-            d_exponents = bank * (d_bank - xp.vecdot(bank, d_bank)[..., None])
+            d_exponents = bank * (d_bank - np.vecdot(bank, d_bank)[..., None])
             pull = d_exponents * self.distances[axis] / self.variance
             d_positions = pull.sum(axis=2, keepdims=True)
             d_centres.append(d_positions.sum(axis=(1, 2)) * self.halves[axis])
             d_stride += (d_positions * self.places * self.stride).sum(axis=(1, 2))
             d_variance += (pull * self.distances[axis]).sum(axis=(1, 2)) / 2
-        return [*d_centres, xp.asarray(d_stride), xp.asarray(d_variance)]
+        return [*d_centres, np.asarray(d_stride), np.asarray(d_variance)]

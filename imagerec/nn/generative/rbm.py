@@ -8,6 +8,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from imagerec.nn.activations import Sigmoid, sigmoid, softplus
 from imagerec.nn.generative.base import (
     Generative,
@@ -20,7 +22,7 @@ from imagerec.nn.generative.base import (
 )
 from imagerec.nn.layer import BATCH, Backward, Run, expect_layout, sum_rows
 from imagerec.nn.parameters import Role, Scope, Shape, small_normal, zeros
-from imagerec.runtime.backend import Array, Random, random_stream, xp
+from imagerec.runtime.backend import Array, Random, random_stream
 from imagerec.runtime.threads import ThreadPool
 
 SAMPLING_STEPS = 2000
@@ -83,7 +85,7 @@ class Boltzmann(Generative):
         self._add_contrast(both, len(x), run)
         few = slice(min(len(x), 8))  # Enough for the guard, at little cost.
         expected = self._expected_visible(both.projections[few], both.hidden[few])
-        return xp.asarray(squared_error(x[few], expected).mean())
+        return np.asarray(squared_error(x[few], expected).mean())
 
     def reconstruct(self, x: Array) -> Array:
         return self._expected_visible(*self._infer(x, Run())[1:3])
@@ -92,7 +94,7 @@ class Boltzmann(Generative):
         start = (
             self.particles.value if self.chains else self._visible_mean(0 * self.weight.value[:1])
         )
-        state = self._infer(self._draw_visible(start[xp.arange(count) % len(start)], random), Run())
+        state = self._infer(self._draw_visible(start[np.arange(count) % len(start)], random), Run())
         return self.reconstruct(self._walk(state, SAMPLING_STEPS, random))
 
     def filters(self) -> Array:
@@ -106,9 +108,9 @@ class Boltzmann(Generative):
     def _with_chains(self, observed: Array, run: Run) -> _Inference:
         """Infer from the data and this shard's chains in one product, and advance the chains."""
         own = run.own_rows(self.chains)
-        both = self._infer(xp.concatenate([observed, self.particles.value[own]]), run)
+        both = self._infer(np.concatenate([observed, self.particles.value[own]]), run)
         chains = both.rows_from(len(observed))
-        change = xp.zeros_like(self.particles.value)
+        change = np.zeros_like(self.particles.value)
         change[own] = self._model_sample(chains, run.random) - chains.x
         run.accumulate(self.particles, change)
         return both
@@ -117,19 +119,19 @@ class Boltzmann(Generative):
         """Infer from the data and from samples that start at it."""
         data = self._infer(observed, run)
         samples = self._model_sample(data, run.random)
-        projections = xp.concatenate([data.projections, samples @ self.weight.value])
-        return self._infer(xp.concatenate([observed, samples]), run, projections)
+        projections = np.concatenate([data.projections, samples @ self.weight.value])
+        return self._infer(np.concatenate([observed, samples]), run, projections)
 
     def _add_contrast(self, both: _Inference, data_rows: int, run: Run) -> None:
         """Add the gradient of mean F(data) - mean F(model). The data's rows come first."""
         assert run.gradient is not None
-        shares = xp.full(len(both.x), -run.share / (len(both.x) - data_rows), both.x.dtype)
+        shares = np.full(len(both.x), -run.share / (len(both.x) - data_rows), both.x.dtype)
         shares[:data_rows] = run.share / data_rows
         run.accumulate(self.visible, shares @ self._visible_slope(both.x))
         d_projections = both.drive_backward(both.hidden * -shares[:, None])
         # Nothing else adds to this gradient, so the product is written straight to its place.
         d_weight = run.gradient[self.weight.span].reshape(self.weight.shape)
-        xp.matmul(both.x.T, d_projections, out=d_weight)
+        np.matmul(both.x.T, d_projections, out=d_weight)
 
     def _walk(self, state: _Inference, steps: int, random: Random) -> Array:
         """Take Gibbs steps, and return the visible units."""
@@ -190,7 +192,7 @@ class Rbm(Boltzmann):
         halves = pool.map(
             lambda n: self.anneal(AIS_CHAINS // 2, random_stream(n), AIS_TEMPERATURES), range(2)
         )
-        log_partition = log_mean_exp(xp.concatenate(halves))
+        log_partition = log_mean_exp(np.concatenate(halves))
         return lambda x, _: {"nats_by_ais": self.free_energy(x) + log_partition}
 
     def as_plain_layers(self) -> list[Plain]:
@@ -203,8 +205,8 @@ class Rbm(Boltzmann):
         """
         weight, bias = self.weight.value, self.visible.value
         means = self.sample(chains, random).mean(axis=0).clip(0.01, 0.99)
-        start = xp.log(means / (1 - means))
-        estimates = xp.full(chains, softplus(start).sum() + self.units * math.log(2), xp.float64)
+        start = np.log(means / (1 - means))
+        estimates = np.full(chains, softplus(start).sum() + self.units * math.log(2), np.float64)
         x = bernoulli(means[None].repeat(chains, axis=0), random)
         for step in range(temperatures):
             before, beta = step / temperatures, (step + 1) / temperatures
@@ -229,6 +231,6 @@ class Rbm(Boltzmann):
 
 
 def _logistic(shape: Shape, random: Random) -> Array:
-    uniform = random.random(shape, xp.float32).clip(1e-7)
-    noise: Array = xp.log(uniform / (1 - uniform))
+    uniform = random.random(shape, np.float32).clip(1e-7)
+    noise: Array = np.log(uniform / (1 - uniform))
     return noise

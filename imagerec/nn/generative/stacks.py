@@ -6,13 +6,15 @@ from functools import partial
 from itertools import pairwise
 from typing import cast
 
+import numpy as np
+
 from imagerec.nn.activations import Sigmoid, sigmoid
 from imagerec.nn.combinators import build_chain, chain
 from imagerec.nn.generative.base import Generative, Loss, Plain, bernoulli, squared_error
 from imagerec.nn.generative.rbm import SAMPLING_STEPS, Rbm
 from imagerec.nn.layer import BATCH, Backward, Layer, Run, expect_layout, sum_rows
 from imagerec.nn.parameters import Role, Scope, Shape, small_normal, zeros
-from imagerec.runtime.backend import Array, Random, xp
+from imagerec.runtime.backend import Array, Random
 
 
 @dataclass(eq=False)
@@ -86,7 +88,7 @@ class Dbm(Generative):
         ]
 
         def sparse(_: Random, shape: Shape) -> Array:
-            return xp.full(shape, self.HIDDEN_BIAS)
+            return np.full(shape, self.HIDDEN_BIAS)
 
         self.biases = [
             scope.parameter(f"bias_{k}", (size,), Role.OFFSET, sparse if k else self._mean_logits)
@@ -143,14 +145,14 @@ class Dbm(Generative):
         return self.conditional(self.mean_field(x), 0)
 
     def sample(self, count: int, random: Random) -> Array:
-        start = self.particles.value[xp.arange(count) % self.chains]
+        start = self.particles.value[np.arange(count) % self.chains]
         return self.conditional(self._walk(start, SAMPLING_STEPS, random), 0)
 
     def filters(self) -> Array:
         return self.weights[0].value.T
 
     def as_plain_layers(self) -> list[Plain]:
-        origin = [xp.zeros(size, xp.float32) for size in self.sizes]
+        origin = [np.zeros(size, np.float32) for size in self.sizes]
         weights = [self._gain(k) * weight.value for k, weight in enumerate(self.weights)]
         return [
             Plain(weight, self.biases[k + 1].value + self._centred(origin, k) @ weight, Sigmoid())
@@ -160,14 +162,14 @@ class Dbm(Generative):
     def _learn(self, x: Array, run: Run) -> Array:
         data, own = self.mean_field(bernoulli(x, run.random)), run.own_rows(self.chains)
         model = self._walk(before := self.particles.value[own], self.steps, run.random)
-        change = xp.zeros_like(self.particles.value)
-        change[own] = xp.hstack(model) - before
+        change = np.zeros_like(self.particles.value)
+        change[own] = np.hstack(model) - before
         run.accumulate(self.particles, change)
         self.add_contrast(data, model, run)
-        return xp.asarray(squared_error(x[:8], self.conditional([u[:8] for u in data], 0)).mean())
+        return np.asarray(squared_error(x[:8], self.conditional([u[:8] for u in data], 0)).mean())
 
     def _walk(self, particles: Array, steps: int, random: Random) -> list[Array]:
-        layers = xp.hsplit(particles, xp.cumsum(self.sizes[:-1]))
+        layers = np.hsplit(particles, np.cumsum(self.sizes[:-1]))
         for _ in range(steps):
             for k in range(len(layers)):
                 layers[k] = bernoulli(self.conditional(layers, k), random)
