@@ -52,7 +52,8 @@ class Console(Monitor):
         self._shows_bars = bars and sys.stderr.isatty()
         self._bar: Any = None
         self._task, self._status = "", ""
-        self._task_started = self._last_line = time.monotonic()
+        self._task_started = time.monotonic()
+        self._last_line: float | None = None  # The last epoch line, or else the start of training.
 
     def __enter__(self) -> Self:
         return self
@@ -68,6 +69,8 @@ class Console(Monitor):
     inform = note
 
     def progress(self, task: str, done: float, total: float) -> None:
+        if task == "Training" and self._last_line is None:
+            self._last_line = time.monotonic()
         if not self._shows_bars:
             return
         if task != self._task:
@@ -92,7 +95,9 @@ class Console(Monitor):
             self._status += f", validation accuracy {record['val_accuracy']:.1%}"
         elif "val_loss" in record:
             self._status += f", validation error {record['val_loss']:.3f}"
-        if not self._shows_bars and time.monotonic() - self._last_line > QUIET_SECONDS:
+        if self._shows_bars or self._last_line is None:
+            return
+        if time.monotonic() - self._last_line > QUIET_SECONDS:
             self._last_line = time.monotonic()
             say(self._status.capitalize())
 

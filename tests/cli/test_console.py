@@ -2,11 +2,12 @@ import errno
 import os
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from helpers import COMMAND, in_subprocess
 
-from imagerec.cli.console import emit
+from imagerec.cli.console import Console, emit
 
 
 def test_sorting_outlives_its_reader_and_ends_with_totals(project):
@@ -30,6 +31,20 @@ def test_a_closed_stream_is_like_an_empty_one(project, closed):
     )
     assert (done.returncode, done.stderr) == (0, b"")
     assert len(done.stdout.splitlines()) == (0 if closed == 1 else 24)
+
+
+@pytest.mark.parametrize(("seconds", "lines"), [(0.1, ""), (0.3, "Epoch 3, loss 1.000\n")])
+def test_slow_loading_earns_a_quick_run_no_epoch_line(monkeypatch, capsys, seconds, lines):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr("imagerec.cli.console.time", clock)
+    console = Console()
+    console.progress("Downloading", 1, 1)
+    clock.now += 60
+    for epoch in (1, 2, 3, 4):
+        clock.now += seconds
+        console.epoch({"epoch": epoch, "loss": 1})
+        console.progress("Training", epoch / 4, 1)
+    assert capsys.readouterr().err == lines
 
 
 def test_windows_closed_pipe_counts_as_one(monkeypatch):
