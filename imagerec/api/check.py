@@ -1,7 +1,6 @@
 """`check`: what is wrong with a data folder."""
 
 import os
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -117,11 +116,12 @@ def _open(data: PathLike, labels: PathLike | None, layout: Layout, monitor: Moni
 
 
 def _layout(given: Settings, checkpoint: PathLike | Checkpoint | None, monitor: Monitor) -> Layout:
-    recorded = {}
-    with suppress(
-        *() if checkpoint else (ImagerecError,)
-    ):  # No model is needed unless it is named.
+    try:
         recorded = load(checkpoint or DEFAULT_CHECKPOINT).settings
+    except ImagerecError:
+        if checkpoint:
+            raise
+        recorded = {}  # No model is needed unless it is named.
     if (layout := given.layout(recorded)).recorded:
         options = ", ".join(sorted(map(flag, layout.recorded)))
         monitor.inform(f"Reading the data with the model's {options}, where that fits.")
