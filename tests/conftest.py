@@ -22,7 +22,8 @@ settings.load_profile("quick")
 def _own_folders(tmp_path, monkeypatch):
     """Each test works in an empty folder, with a cache of its own."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user-cache"))
+    for name in ("XDG_CACHE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):  # What platformdirs reads.
+        monkeypatch.setenv(name, str(tmp_path / "user-cache"))
 
 
 @pytest.fixture(scope="session")

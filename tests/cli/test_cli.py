@@ -90,6 +90,7 @@ def test_a_folder_without_images_does_not_stop_predict(project, run):
     assert "empty: a folder that holds no images" in result.stderr
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Windows forbids these names.")
 def test_names_stay_text(run):
     write_classes("data", 5, ("=cmd()", "\x1b[2Jred\tline\n"))
     outputs = run("train", "data").output + run("evaluate", "data").output
@@ -105,6 +106,7 @@ def test_results_are_utf8_in_any_locale(project):
     assert done.stdout.decode().startswith("猫.png\tdog")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems forbid such names.")
 def test_a_name_that_is_not_utf8_is_spelled_out_and_json_keeps_it(project):
     shutil.copy(IMAGE, b"caf\xe9.png")
     text, table, line = (

@@ -24,6 +24,7 @@ def test_sorting_outlives_its_reader_and_ends_with_totals(project):
     assert len(list(Path("sorted").glob("*/*.png"))) == 24
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Needs preexec_fn.")
 @pytest.mark.parametrize("closed", [0, 1, 2])
 def test_a_closed_stream_is_like_an_empty_one(project, closed):
     done = in_subprocess(

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -40,10 +41,11 @@ def test_a_page_for_200_classes_stays_small():
     assert Path("r.html").stat().st_size < 500_000
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Windows forbids the hostile names.")
 def test_pages_in_a_real_browser(tmp_path):
     browser = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
     if not browser:
-        assert not os.environ.get("CI"), "CI must have a browser"
+        assert not (os.environ.get("CI") and sys.platform == "linux"), "CI must have a browser"
         pytest.skip("needs chromium")
     write_classes("data", 15, ("plain", HOSTILE), contrast=0)
     shutil.copy("data/plain/0-000.png", Path("data", HOSTILE, "<b>.png"))

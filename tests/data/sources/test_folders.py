@@ -30,10 +30,12 @@ def test_litter_is_neither_class_nor_error():
     for name in ("cat/Thumbs.db", "cat/a.png.xmp", "notes/todo.txt", "README", "dog/P1 notes"):
         Path("data", name).write_text("P1 is the first batch")
     Path("data/dog/clip.mp4").write_bytes(b"\0\0\0\x18ftypmp42\0\0\0\0mp42isom")
-    os.mkfifo("data/dog/pipe.png")
+    if hasattr(os, "mkfifo"):
+        os.mkfifo("data/dog/pipe.png")
     assert counts() == dict.fromkeys(CLASSES, 2)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Needs POSIX links.")
 def test_subfolders_odd_names_and_links():
     write_classes("data", 1)
     save("data/cat/2020, trip/deep/no extension", photo(), format="JPEG")

@@ -15,11 +15,14 @@ from imagerec.data.sources.summary import describe
 from imagerec.data.sources.walk import UNSURE_MARK
 
 BOTH = {"ant": 4, "bee": 4}
+ANY_NAME = pytest.mark.skipif(
+    sys.platform != "linux", reason="Needs names that other systems forbid, or take for one."
+)
 
 ORDINARY = [
     ["{good,bad}/{cam1,cam2}/#.png"],
     ["{0,1,2,3,4,5,6,7,8,9}/#.png"],
-    ["{+,-,?}/#.png"],
+    pytest.param(["{+,-,?}/#.png"], marks=ANY_NAME),
     ["{AA,Aa,aa}/#.png"],
     ["{a,A,b,B}/#.png"],
     ["{0.5,1.0,1.1,1.10,01,1e3}/#.png"],
@@ -199,6 +202,7 @@ def test_a_flat_validation_folder_is_no_class():
     assert "data/val/images" in Reading().said
 
 
+@ANY_NAME
 def test_spellings_of_a_name_are_one_class_in_every_split():
     make("train/{ant,ant ,a\u200bnt,3,3.0}/#.png", "train/Ant/0.png", "val/{ANT,3.0}/#.png")
     assert Reading().counts == {"train": {"ant": 13, "3": 8}, "validation": {"ant": 4, "3": 4}}
@@ -207,6 +211,7 @@ def test_spellings_of_a_name_are_one_class_in_every_split():
     assert Reading(known=["ant ", "3.0"]).train == {"ant ": 13, "3.0": 8}
 
 
+@ANY_NAME
 def test_case_that_has_meaning_is_kept_and_mentioned():
     make("{AA,Aa,aa}/#.png")
     assert "differ only by case" in Reading().said
