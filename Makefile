@@ -15,7 +15,7 @@ demo: .venv/.runs
 	$(BIN)/imagerec predict data/test/bag/00018.png
 
 test: .venv/.develops
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n auto
 
 lint: .venv/.develops
 	$(BIN)/ruff check .
