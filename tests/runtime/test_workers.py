@@ -28,7 +28,7 @@ except imagerec.ImagerecError as error:
 """
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", "spawn"] if hasattr(os, "fork") else ["spawn"])
 def test_workers_from_an_unguarded_script(method):
     write_classes("data", 10)
     Path("script.py").write_text(UNGUARDED_SCRIPT.format(method=method))
