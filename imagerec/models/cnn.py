@@ -33,6 +33,7 @@ CUSTOM_TYPES = (
     *("tokens", "attention", "class_token"),
 )
 LONG_RUN_EPOCHS = 6  # From here on a network would learn its images by heart, unless they move.
+MOST_WIDENING = 8  # Of the last stage over the first.
 
 
 class Cnn(Family):
@@ -49,13 +50,12 @@ class Cnn(Family):
         )
         optimizer, epochs, batch_size = settings.optimizer, settings.epochs, settings.batch_size
         area = task.shape[0] * task.shape[1]
-        is_large, is_grey = area > 40 * 40, task.shape[2] == 1
+        is_large = area > 40 * 40
         is_long = epochs >= LONG_RUN_EPOCHS or settings.time is not None
         shard_pixels = 2**15 if settings.fine_patches else 2**18
         muon_lr = 0.012 * math.sqrt(batch_size / 256) * min(1, (3 / epochs) ** 0.2)
         return settings.with_defaults(
-            # Large images get more stages, which widen; grey ones need fewer filters.
-            width=32 if is_large else 48 if is_grey else 72,
+            width=_default_width(task),
             # With few stages the first costs most, and its time is better spent on width.
             components=0 if is_large else min(16, _patches(settings, task)[2]),
             lr={"muon": round(muon_lr, 4), "adamw": 0.003, "sgd": 0.1}[optimizer],
@@ -88,7 +88,7 @@ class Cnn(Family):
 
         stem = _patch_layer(settings, task)
         layers = [Frozen([standardise, Planes(), stem, Relu()])]
-        layers += _stages([side // stem.stride for side in task.shape[:2]], settings)
+        layers += _stages(_grids(task, stem.stride), settings)
         layers += [GlobalPool(), *([Dropout(settings.dropout)] if settings.dropout else [])]
 
         def prepare(network: Network, sample: Array, random: Random) -> None:
@@ -97,6 +97,14 @@ class Cnn(Family):
             _whiten_patches(stem, chain([standardise, Planes()], sample[:enough], Run())[0], random)
 
         return Design([*layers, Dense(task.classes)], prepare)
+
+
+def _default_width(task: Task) -> int:
+    """The last stage's channels grow slowly with an image's values, and slower with the images."""
+    last = 6.4 * math.prod(task.shape) ** 0.25 * task.images**0.1
+    stages = len(_grids(task, _patches(Settings(), task)[1]))  # Fine patches only add to the cost.
+    first: float = last / min(2 ** (stages - 1), MOST_WIDENING)
+    return max(24, 8 * round(first / 8))
 
 
 def _custom_layers(descriptions: list[Description]) -> list[Layer]:
@@ -138,18 +146,26 @@ def _whiten_patches(stem: Conv, planes: Array, random: Random) -> None:
     stem.offset.value = xp.hstack([bias, -bias])
 
 
-def _stages(grid: list[int], settings: Settings) -> list[Layer]:
-    """Halve the planes and double the channels, until about 4×4 positions remain."""
+def _grids(task: Task, stride: int) -> list[list[int]]:
+    """Return the sides of each stage's input. They halve until about 4×4 positions remain."""
+    grids = [[side // stride for side in task.shape[:2]]]
+    while min(half := [side // 2 for side in grids[-1]]) >= 2 and math.prod(half) > 5 * 5:
+        grids.append(half)
+    return grids
+
+
+def _stages(grids: list[list[int]], settings: Settings) -> list[Layer]:
+    """Each stage halves the planes, and has twice the channels of the one before."""
 
     def unit(channels: int) -> list[Layer]:
         return [Conv(channels), BatchNorm(), Relu()]
 
     layers: list[Layer] = []
     channels = settings.width
-    while not layers or (min(grid) >= 2 and math.prod(grid) > 5 * 5):
+    for grid in grids:
         # Pooling before the normalisation leaves a quarter of the values to normalise.
         pool = [MaxPool()] if min(grid) >= 2 else []
         layers += [Conv(channels), *pool, BatchNorm(), Relu(), *unit(channels)]
         layers += [Residual(unit(channels) + unit(channels)) for _ in range(settings.depth)]
-        grid, channels = [side // 2 for side in grid], min(2 * channels, 8 * settings.width)
+        channels = min(2 * channels, MOST_WIDENING * settings.width)
     return layers

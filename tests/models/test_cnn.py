@@ -34,6 +34,23 @@ def test_the_default_network_ends_on_a_few_positions(side):
     assert height * width <= 25
 
 
+def default_width(images, shape, **settings):
+    return Cnn().defaults(Settings.read(settings), Task(images, 2, shape)).width
+
+
+def test_the_width_grows_with_the_images_and_their_values():
+    by_count = [default_width(images, (32, 32, 3)) for images in (100, 10_000, 1_000_000)]
+    by_values = [default_width(10_000, shape) for shape in ((24, 24, 1), (24, 24, 3), (40, 40, 3))]
+    assert by_count == sorted(set(by_count))
+    assert by_values == sorted(set(by_values))
+
+
+def test_a_deeper_network_starts_narrower_unless_fine_patches_deepen_it():
+    usual = default_width(10_000, (32, 32, 3))
+    assert default_width(10_000, (64, 64, 3)) < usual
+    assert default_width(10_000, (32, 32, 3), fine_patches=True) == usual
+
+
 def test_weights_do_not_depend_on_the_core_count():
     write_classes("data", 20, side=24)
     for threads in (1, 3):
