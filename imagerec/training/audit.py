@@ -1,6 +1,7 @@
 """What `check` looks for among the images: odd sizes, blanks, copies and wrong labels."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from imagerec.training.load import Examples
 from imagerec.training.plan import Plan
 
 FOLDS = 5
+MOST_EPOCHS = 15  # For the default MLP. On a small set, more make it no better a judge.
 ODD_FACTOR = 3  # A side this many times longer or shorter than usual is odd.
 BLANK_SPREAD = 2  # Of 255 levels.
 
@@ -52,7 +54,7 @@ def suspects(
     is_small = len(np.unique(images.split_keys(0))) < FOLDS or len(images) < FOLDS * classes
     if is_small or not classes:
         return [], None
-    scores = cross_validate(plan, examples, FOLDS, job).scores
+    scores = cross_validate(_judging(plan), examples, FOLDS, job).scores
     if not is_good_judge(scores.balanced_accuracy, classes):
         return [], scores
     true, said = scores.names(scores.labels), scores.names(scores.predicted)
@@ -67,3 +69,10 @@ def suspects(
         for n in doubted[(own - rival)[doubted].argsort(kind="stable")]
     ]
     return found, scores
+
+
+def _judging(plan: Plan) -> Plan:
+    settings = plan.settings
+    if settings.model != "mlp" or settings.given & {"epochs", "effort", "optimizer", "lr"}:
+        return plan
+    return replace(plan, settings=replace(settings, epochs=min(settings.epochs, MOST_EPOCHS)))

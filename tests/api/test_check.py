@@ -6,6 +6,7 @@ import numpy as np
 from helpers import photo, save, write_classes
 
 import imagerec
+from imagerec.training import audit
 
 
 def test_every_kind_of_fault_is_found_and_nothing_changes(project, run):
@@ -46,3 +47,16 @@ def test_a_flat_folder_is_audited_without_labels(project, run):
     assert (audit.counts, audit.cv_accuracy) == ({"train": {"(no label)": 9}}, None)
     assert [one.paths for one in audit.duplicates] == [["1-000.png", "again.png"]]
     assert "9 readable images" in run("check", "data/test/cat").stdout
+
+
+def test_the_default_judge_of_a_small_set_trains_briefly(monkeypatch):
+    epochs, cross_validate = [], audit.cross_validate
+    monkeypatch.setattr(
+        audit,
+        "cross_validate",
+        lambda plan, *rest: epochs.append(plan.settings.epochs) or cross_validate(plan, *rest),
+    )
+    write_classes("data", 10)
+    assert imagerec.check("data").cv_accuracy == 1
+    imagerec.check("data", epochs=audit.MOST_EPOCHS + 1)
+    assert epochs == [audit.MOST_EPOCHS, audit.MOST_EPOCHS + 1]
