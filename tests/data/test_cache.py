@@ -16,10 +16,10 @@ RECORD = np.dtype([("key", "u8"), ("value", "u8", 124)])  # 1,000 bytes
 @pytest.fixture
 def decoded(monkeypatch):
     """The paths that training decodes, with files counting as settled at once."""
-    paths, decode = [], stream.decode
+    paths, decode = [], stream.read_stored
     monkeypatch.setattr(loading, "SETTLING_NANOSECONDS", 0)
     monkeypatch.setattr(
-        stream, "decode", lambda path, side: paths.append(path) or decode(path, side)
+        stream, "read_stored", lambda path, side: paths.append(path) or decode(path, side)
     )
     return paths
 

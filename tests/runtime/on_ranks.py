@@ -41,7 +41,7 @@ def compare(cases):
 
 def shares():
     decoded, held = [], []
-    before(stream, "decode", lambda path, _: decoded.append(path))
+    before(stream, "read_stored", lambda path, _: decoded.append(path))
     before(Dataset, "pixels", lambda images, _: held.append(len(images.records)))
     options = {"pca": 0, "epochs": 1, "batch_size": 300, "shard_size": 50, "threads": 1}
     imagerec.train("data", comm=COMM_WORLD, cache=False, **options)

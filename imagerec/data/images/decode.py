@@ -9,7 +9,7 @@ from PIL import Image
 
 from imagerec.data.images import pillow, readers
 from imagerec.data.images.formats import Unreadable, format_of
-from imagerec.data.images.picture import Picture, canonical
+from imagerec.data.images.picture import Original, Picture, canonical
 from imagerec.runtime.backend import Array
 from imagerec.runtime.files import READ_ONLY, stream_of
 
@@ -24,18 +24,23 @@ _FIRST_READ = 1 << 16
 
 def decode(image: ImageInput, least_side: int) -> Picture:
     """Read a picture, which may be reduced as long as both sides keep `least_side` pixels."""
+    return canonical(*read_stored(image, least_side))
+
+
+def read_stored(image: ImageInput, least_side: int) -> tuple[Array, Original | None]:
+    """Return the upright pixels as they are stored and, if they were reduced, their original."""
     if isinstance(image, (str, os.PathLike)):
         format, data = _read_file(image)
         return _decode_bytes(format, data, least_side)
     if isinstance(image, np.ndarray):
-        return canonical(_as_stored(image))
+        return _as_stored(image), None
     try:
         content = _content(image)
     except (OSError, ValueError) as error:
         raise Unreadable(f"a closed or damaged image ({error})") from None
     if isinstance(content, bytes):
         return _decode_bytes(format_of(content), content, least_side)
-    return canonical(content)
+    return content, None
 
 
 def _content(image: Image.Image | bytes | bytearray | memoryview | IO[bytes]) -> bytes | Array:
@@ -73,7 +78,7 @@ def _read_open_file(file: IO[bytes]) -> bytes:
     return data
 
 
-def _decode_bytes(format: str, data: bytes, least_side: int) -> Picture:
+def _decode_bytes(format: str, data: bytes, least_side: int) -> tuple[Array, Original | None]:
     original = None
     try:
         if format == "PNG":
@@ -92,7 +97,7 @@ def _decode_bytes(format: str, data: bytes, least_side: int) -> Picture:
         raise
     except Exception as error:  # Each library has exceptions of its own for damaged files.
         raise Unreadable(f"a truncated or damaged {format} ({str(error).strip()})") from None
-    return canonical(pixels, original)
+    return pixels, original
 
 
 def _read_file(path: str | os.PathLike[str]) -> tuple[str, bytes]:

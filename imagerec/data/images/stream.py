@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
-from typing import Any, NamedTuple, TypeGuard, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from imagerec.data.images import ranges
-from imagerec.data.images.decode import ImageInput, decode
+from imagerec.data.images.decode import ImageInput, read_stored
 from imagerec.data.images.formats import Unreadable
-from imagerec.data.images.picture import Picture, ink_of
+from imagerec.data.images.picture import Picture, canonical, ink_of
 from imagerec.data.images.preprocessing import Preprocessing
 from imagerec.runtime.backend import Array
 from imagerec.runtime.workers import map_chunks
@@ -30,6 +30,7 @@ TRAITS: list[Any] = [
     ("high", "f4"),
 ]
 TRAIT_NAMES = [name for name, *_ in TRAITS]
+Facts = tuple[object, ...]  # An image's hash, and then its traits.
 
 
 class Decoded(NamedTuple):
@@ -90,43 +91,52 @@ def _decode_chunk(
     images: Sequence[ImageInput], preprocessing: Preprocessing, fitting: bool
 ) -> Decoded:
     records = np.zeros(len(images), record_type(preprocessing))
-    inputs = records["pixels"]
-    if _are_grey_inputs(images, preprocessing.shape):
-        inputs[:] = images
-        width = preprocessing.width
-        records["size"] = width, preprocessing.height
-        records["hash"] = [xxh3_64_intdigest(image.tobytes(), width) for image in images]
-        return Decoded(records, [None] * len(images))
-
-    faults: list[str | None] = []
-    facts: list[tuple[object, ...]] = []
-    for image in images:
+    inputs, count = records["pixels"], 0
+    faults: list[str | None] = [None] * len(images)
+    facts: dict[int, Facts] = {}
+    if isinstance(images, np.ndarray) and _is_grey_input(images[0], preprocessing.shape):
+        inputs[:], count, images = images, len(images), ()
+    for place, image in enumerate(images):
         try:
-            inputs[len(facts)], fact = _decode_one(image, preprocessing, fitting)
-            facts.append(fact)
-            faults.append(None)
+            inputs[count], fact = _decode_one(image, preprocessing, fitting)
+            if fact:
+                facts[count] = fact
+            count += 1
         except Unreadable as cause:
-            faults.append(str(cause))
+            faults[place] = str(cause)
         except MemoryError:
-            faults.append("there is not enough memory to decode it; shrink it, or free some memory")
-    records = records[: len(facts)]
-    records[["hash", *TRAIT_NAMES]] = facts
+            faults[place] = (
+                "there is not enough memory to decode it; shrink it, or free some memory"
+            )
+    records = records[:count]
+    if len(facts) < count:
+        _describe_grey_inputs(records)
+    if facts:
+        records[["hash", *TRAIT_NAMES]][list(facts)] = list(facts.values())
     return Decoded(records, faults)
 
 
 def _decode_one(
     image: ImageInput, preprocessing: Preprocessing, fitting: bool
-) -> tuple[Array, tuple[object, ...]]:
+) -> tuple[Array, Facts | None]:
     """A function of its own, so that a large picture is freed before the next one is read."""
-    picture = decode(image, preprocessing.least_side)
+    pixels, original = read_stored(image, preprocessing.least_side)
+    if not original and _is_grey_input(pixels, preprocessing.shape):
+        return pixels, None
+    picture = canonical(pixels, original)
+    del pixels
     if not fitting:
         preprocessing.check_range(picture)
     return preprocessing(picture), (picture.hash, *traits(picture))
 
 
-def _are_grey_inputs(images: Sequence[ImageInput], shape: tuple[int, ...]) -> TypeGuard[Array]:
-    """Tell the arrays that need no preprocessing, which are so small that its checks would show."""
-    return shape[2] == 1 and all(
-        isinstance(image, np.ndarray) and image.shape == shape and image.dtype == np.uint8
-        for image in (images[:1] if isinstance(images, np.ndarray) else images)
-    )
+def _is_grey_input(pixels: Array, shape: tuple[int, ...]) -> bool:
+    """Tell the pixels that need no preprocessing, which are so few that its checks would show."""
+    return pixels.shape == shape and shape[2] == 1 and pixels.dtype == np.uint8
+
+
+def _describe_grey_inputs(records: Array) -> None:
+    """Give each record the hash and the traits that its own pixels have as a picture."""
+    _, height, width, _ = records["pixels"].shape
+    records["size"] = width, height
+    records["hash"] = [xxh3_64_intdigest(pixels.tobytes(), width) for pixels in records["pixels"]]

@@ -116,6 +116,16 @@ def test_a_training_set_has_one_scale():
     assert [image.max() for image in as_images([dark, bright * 9])] == [1, 1800]
 
 
+def test_grey_images_of_the_input_size_get_the_records_of_any_other_form():
+    grey, colour = photo()[..., :1], photo()
+    height, width, _ = grey.shape
+    images = [grey, b"damaged", colour, grey.repeat(3, axis=2)]
+    ((records, faults),) = decode_files(images, Preprocessing(width, height, 1), 1)
+    assert [bool(fault) for fault in faults] == [False, True, False, False]
+    assert records["is_colour"].tolist() == [False, True, False]
+    assert records[0] == records[2]
+
+
 def test_batches_of_grey_images():
     batch = np.random.default_rng(0).integers(0, 256, (3, 6, 8), np.uint8)
     paths = [save(f"{n}.png", image) for n, image in enumerate(batch)]
