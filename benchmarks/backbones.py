@@ -9,7 +9,7 @@ import torch
 from measure import best_seconds, judge, main
 from PIL import Image
 from torch.utils.mkldnn import to_mkldnn
-from torch_backbones import as_batch, published
+from torch_backbones import QUICKEST, as_batch, published
 
 from imagerec.models.backbones.published import BACKBONES
 from imagerec.models.family import Task
@@ -58,8 +58,9 @@ def backends(model, features, x):
         blocked = copy.deepcopy(model)
         blocked.encoder = _linear_in_onednn(blocked.encoder)
         ways["oneDNN"] = batched(partial(features, blocked))
-    half = copy.deepcopy(last).bfloat16()
-    return ways | {"bf16": batched(partial(features, half), x.bfloat16())}
+    if QUICKEST is torch.bfloat16:  # Other CPUs emulate it, many times more slowly.
+        ways["bf16"] = batched(partial(features, copy.deepcopy(last).bfloat16()), x.bfloat16())
+    return ways
 
 
 def _linear_in_onednn(module):
