@@ -4,6 +4,7 @@ Sides alternate, and each counts its median time. From folder to test accuracy, 
 `train` without the cache, plus `evaluate`.
 """
 
+import argparse
 import statistics
 import sys
 from functools import partial
@@ -15,6 +16,8 @@ from measure import HERE, imagerec, judge, main, run
 RUNS = 3
 HAS_BF16 = any(flag in Path("/proc/cpuinfo").read_text() for flag in ("avx512_bf16", "amx_bf16"))
 BF16 = " --bf16" if HAS_BF16 else ""
+OPTIONS = argparse.ArgumentParser(add_help=False)
+OPTIONS.add_argument("--quick", action="store_true", help="run each peer once, and no twin")
 
 
 class Race(NamedTuple):
@@ -28,21 +31,21 @@ class Race(NamedTuple):
 RACES = {
     "fashion-mlp": Race(
         0.90,
-        3,
+        3.5,
         "",
         ["jax-mlp --epochs 7", f"torch-mlp --epochs 8{BF16}"],
         f"train-mlp --epochs 4{BF16}",
     ),
     "mnist-mlp": Race(
         0.985,
-        2.5,
+        3,
         "",
         ["jax-mlp --epochs 3", f"torch-mlp --epochs 5{BF16}"],
         f"train-mlp --epochs 4{BF16}",
     ),
     "fashion-cnn": Race(
         0.925,
-        2,
+        2.5,
         "--model cnn --epochs 3",
         [f"torch-cnn --epochs 3{BF16}"],
         f"train-cnn --epochs 3{BF16}",
@@ -61,16 +64,16 @@ def peer(script, options, *arguments):
     return run(sys.executable, HERE / script, *options.split(), *arguments)
 
 
-def race(name, data):
+def race(name, is_quick, data):
     accuracy, ratio, options, peers, twin = RACES[name]
     folder = data / name.partition("-")[0]
-    scripts = dict.fromkeys(peers, "peer.py") | {twin: "torch_twin.py"}
+    scripts = dict.fromkeys(peers, "peer.py") | ({} if is_quick else {twin: "torch_twin.py"})
     results = {side: [] for side in ("imagerec", *scripts)}
     for seed in range(RUNS):
         trained = imagerec("train", folder, "--no-cache", "--seed", seed, *options.split())
         scored = imagerec("evaluate", folder / "test", "--json")
         results["imagerec"].append((trained.seconds + scored.seconds, scored.json["accuracy"]))
-        for side, script in scripts.items():
+        for side, script in () if is_quick and seed else scripts.items():
             done = peer(script, side, folder, "--seed", seed)
             results[side].append((done.seconds, float(done.output)))
 
@@ -83,7 +86,8 @@ def race(name, data):
         judge(f"{name}: {side}, accuracy", statistics.mean(accuracies), at_least=floor)
     fastest = min(medians[side] for side in peers)
     judge(f"{name}: times faster than the fastest peer", fastest / medians["imagerec"], ratio)
-    judge(f"{name}: times faster than PyTorch with our recipe", medians[twin] / medians["imagerec"])
+    if twin in medians:
+        judge("  than PyTorch with our recipe", medians[twin] / medians["imagerec"])
 
 
 def predict(name, model, data):
@@ -112,7 +116,8 @@ def predict(name, model, data):
 
 
 if __name__ == "__main__":
-    races = {name: partial(race, name) for name in RACES}
+    is_quick = OPTIONS.parse_known_args()[0].quick
+    races = {name: partial(race, name, is_quick) for name in RACES}
     for model in ("mlp", "cnn"):
         races[f"predict-{model}"] = partial(predict, "fashion", model)
-    main(__doc__, races)
+    main(__doc__, races, parents=[OPTIONS])
