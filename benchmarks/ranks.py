@@ -1,9 +1,11 @@
-"""How the CNN's training scales over MPI ranks. Needs the extra `mpi` and its mpiexec."""
+"""How training scales over MPI ranks. Needs the extra `mpi` and its mpiexec."""
 
+import argparse
 import math
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from measure import IMAGEREC, judge, main, run
 
@@ -11,26 +13,29 @@ import imagerec
 from imagerec.training.loop import Trainer
 from imagerec.training.optimizer import Optimizer
 
-RUNS = 3
-OPTIONS = ["--model", "cnn", "--flip", "--epochs", 2, "--threads", 1, "--no-cache"]
+JOBS = {"cnn": ("cifar10", "--model cnn --flip --epochs 1"), "photos": ("flowers", "")}
 NETWORKS = {"10 Gbit/s Ethernet": (50e-6, 1.25e9), "100 Gbit/s InfiniBand": (2e-6, 12.5e9)}
+OPTIONS = argparse.ArgumentParser(add_help=False)
+OPTIONS.add_argument("--runs", type=int, default=3, help="of each side; the median counts")
 
 
-def two_ranks(data):
-    def seconds(ranks, *options):
-        command = IMAGEREC.with_name("mpiexec"), "-n", ranks, IMAGEREC, "train", data / "cifar10"
-        return run(*command, *OPTIONS, *options).seconds
+def two_ranks(name, runs, data):
+    """Two unconnected runs at once show what the two cores can give. A rank has one thread."""
+    dataset, options = JOBS[name]
 
-    def two_separate_runs():
+    def seconds(ranks, out):
+        command = IMAGEREC.with_name("mpiexec"), "-n", ranks, IMAGEREC, "train", data / dataset
+        return run(*command, *options.split(), "--threads", 1, "--no-cache", "--out", out).seconds
+
+    def unconnected():
         with ThreadPoolExecutor() as pool:
-            return max(pool.map(lambda name: seconds(1, "--out", name), ["a.npz", "b.npz"]))
+            return max(pool.map(partial(seconds, 1), ["a.npz", "b.npz"]))
 
-    rounds = [(seconds(1), seconds(2), two_separate_runs()) for _ in range(RUNS)]
-    one, two, separate = map(statistics.median, zip(*rounds, strict=True))
-    judge("One rank of one thread, seconds", one)
-    judge("Two ranks of one thread, seconds", two)
-    judge("  times faster", one / two, at_least=1.7)
-    judge("What the machine allows: the throughput of two separate runs", 2 * one / separate)
+    rounds = [(seconds(2, "model.npz"), unconnected()) for _ in range(runs)]
+    together, apart = map(statistics.median, zip(*rounds, strict=True))
+    judge(f"{name}: one run on two ranks, seconds", together)
+    judge(f"{name}: two unconnected runs at once, seconds", apart)
+    judge("  share of their throughput that the ranks keep", apart / 2 / together, at_least=0.9)
 
 
 def estimate(data):
@@ -66,4 +71,6 @@ def _timed(owner, name):
 
 
 if __name__ == "__main__":
-    main(__doc__, {"two-ranks": two_ranks, "estimate": estimate})
+    runs = OPTIONS.parse_known_args()[0].runs
+    measured = {name: partial(two_ranks, name, runs) for name in JOBS}
+    main(__doc__, measured | {"estimate": estimate}, parents=[OPTIONS])
