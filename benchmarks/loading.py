@@ -17,6 +17,7 @@ from imagerec.data.images.preprocessing import Preprocessing
 
 
 def start_up(_):
+    """IMAGEREC_0_2_0 may name the program of that version, to compare with."""
     imagerec("train", HERE.parent / "data")
     image = next((HERE.parent / "data/test").glob("*/*.png"))
     imports = PYTHON, "-c", "import numpy, click, PIL.Image"
@@ -24,6 +25,12 @@ def start_up(_):
     ours, floor = map(statistics.median, zip(*pairs, strict=True))
     judge("predict on one image, ms", 1000 * ours)
     judge("  against importing NumPy, Click and Pillow", ours / floor, at_most=1.5)
+    if released := os.environ.get("IMAGEREC_0_2_0"):
+        run(released, "train", HERE.parent / "data", "--out", "old.npz")
+        old = released, "predict", image, "--checkpoint", "old.npz"
+        pairs = [(imagerec("predict", image).seconds, run(*old).seconds) for _ in range(40)]
+        ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+        judge("  against version 0.2.0", ours / theirs, at_most=1)
 
 
 def large_photo(data):
