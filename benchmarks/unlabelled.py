@@ -10,6 +10,8 @@ from measure import HERE, PYTHON, best_seconds, judge, main, run
 from PIL import Image
 
 import imagerec
+from imagerec.data.cache import Cache
+from imagerec.inference.predictor import Predictor
 from imagerec.models.components import whitening
 from imagerec.models.familiarity import Familiarity, Sample
 from imagerec.neighbours.lookalikes import cluster_lookalikes
@@ -39,10 +41,39 @@ def judge_blanks_and_noise(name, side):
 def unfamiliar_photos(data):
     for name in PHOTO_SETS:
         imagerec.train(data / name)
-        others = [data / other / "test" for other in PHOTO_SETS if other != name]
-        judge(f"{name}: own test images flagged", flagged(data / name / "test"), at_most=0.03)
-        judge(f"{name}: other sets flagged", flagged(others), at_least=0.95)
+        with Cache(Path("features")) as cache:  # The models share their backbone's features.
+            predictor = Predictor(imagerec.load("model.npz"), cache=cache)
+            flags = {one: flags_of(predictor, data / one / "test") for one in PHOTO_SETS}
+        judge(f"{name}: own test images flagged", flags.pop(name).mean(), at_most=0.03)
+        judge(f"{name}: other sets flagged", np.hstack([*flags.values()]).mean(), at_least=0.95)
         judge_blanks_and_noise(name, 224)
+
+
+def flags_of(predictor, folder):
+    files = list(map(str, folder.glob("*/*")))
+    return predictor.map_all(lambda records: predictor.outputs(records).unfamiliar, files, "")
+
+
+def slowdown(data):
+    """Time `predict` on files, with the summary of the training images and without it."""
+    for name, model, step in (
+        ("fashion", "mlp", 1),
+        ("fashion", "cnn", 2),
+        ("flowers", "auto", 15),
+    ):
+        options = {} if model == "auto" else {"epochs": 1}
+        files = sorted((data / name / "test").glob("*/*"))[::step]
+        for path in files:
+            link(path, f"{model}/{path.parent.name}")
+        imagerec.train(model, model=model, **options)
+        models = imagerec.load("model.npz"), imagerec.load("model.npz")
+        models[1].classifier.familiarity = None
+        with_summary, without = best_seconds(
+            *(lambda one=one, files=files: list(imagerec.predict(files, one)) for one in models)
+        )
+        judge(
+            f"{model}: share added to the time of predict", with_summary / without - 1, at_most=0.05
+        )
 
 
 def withheld_classes(data):
@@ -137,5 +168,13 @@ def speed(_):
 
 
 if __name__ == "__main__":
-    benchmarks = (unfamiliar_photos, unfamiliar_small, withheld_classes, naming, spreading, speed)
+    benchmarks = (
+        unfamiliar_photos,
+        unfamiliar_small,
+        slowdown,
+        withheld_classes,
+        naming,
+        spreading,
+        speed,
+    )
     main(__doc__, {one.__name__: one for one in benchmarks})
