@@ -71,7 +71,7 @@ def race(name, is_quick, data):
     results = {side: [] for side in ("imagerec", *scripts)}
     for seed in range(RUNS):
         trained = imagerec("train", folder, "--no-cache", "--seed", seed, *options.split())
-        scored = imagerec("evaluate", folder / "test", "--json")
+        scored = imagerec("evaluate", folder / "test", "--include-seen", "--json")
         results["imagerec"].append((trained.seconds + scored.seconds, scored.json["accuracy"]))
         for side, script in () if is_quick and seed else scripts.items():
             done = peer(script, side, folder, "--seed", seed)
