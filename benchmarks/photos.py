@@ -63,29 +63,21 @@ def five_a_class(data):
     judge("  the worst draw", min(scores))
 
 
-def export(data):
+def export(name, data):
     from PIL import Image
 
     from imagerec.onnx.engine import import_runtime
 
-    for name in SETS:
-        imagerec("train", data / name)
-        imagerec("export", "model.onnx")
-        session = import_runtime().InferenceSession("model.onnx")
-        size, classes = (
-            session.get_inputs()[0].shape[1:3],
-            sorted(os.listdir(data / name / "train")),
-        )
-        agreements = []
-        for line in imagerec("predict", data / name / "test").output.splitlines():
-            path, label, _ = line.split("\t")
-            image = np.float32(Image.open(path).convert("RGB").resize(size))
-            agreements.append(
-                classes[session.run(None, {"images": image[None]})[0].argmax()] == label
-            )
-        judge(
-            f"{name}: labels on which the export agrees, %", 100 * np.mean(agreements), at_least=99
-        )
+    imagerec("train", data / name)
+    imagerec("export", "model.onnx")
+    session = import_runtime().InferenceSession("model.onnx")
+    size, classes = session.get_inputs()[0].shape[1:3], sorted(os.listdir(data / name / "train"))
+    agreements = []
+    for line in imagerec("predict", data / name / "test").output.splitlines():
+        path, label, _ = line.split("\t")
+        image = np.float32(Image.open(path).convert("RGB").resize(size))
+        agreements.append(classes[session.run(None, {"images": image[None]})[0].argmax()] == label)
+    judge(f"{name}: labels on which the export agrees, %", 100 * np.mean(agreements), at_least=99)
 
 
 def one_photo(data):
@@ -119,5 +111,6 @@ def explain(data):
 
 
 if __name__ == "__main__":
-    benchmarks = (race, fine_tune, five_a_class, export, one_photo, explain)
-    main(__doc__, {one.__name__.replace("_", "-"): one for one in benchmarks})
+    benchmarks = (race, fine_tune, five_a_class, one_photo, explain)
+    exports = {f"export-{name}": partial(export, name) for name in SETS}
+    main(__doc__, {one.__name__.replace("_", "-"): one for one in benchmarks} | exports)
