@@ -13,7 +13,7 @@ import imagerec
 from imagerec.training.loop import Trainer
 from imagerec.training.optimizer import Optimizer
 
-JOBS = {"cnn": ("cifar10", "--model cnn --flip --epochs 1"), "photos": ("flowers", "")}
+JOBS = {"cnn": ("cifar10", "--model cnn --flip --epochs 1"), "photos": ("flowers/test", "")}
 NETWORKS = {"10 Gbit/s Ethernet": (50e-6, 1.25e9), "100 Gbit/s InfiniBand": (2e-6, 12.5e9)}
 OPTIONS = argparse.ArgumentParser(add_help=False)
 OPTIONS.add_argument("--runs", type=int, default=3, help="of each side; the median counts")
