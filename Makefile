@@ -3,7 +3,7 @@ PYTHON ?= python
 BIN := .venv/Scripts
 export PYTHONUTF8 := 1
 else
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 endif
 

@@ -168,7 +168,7 @@ def _strongest_patches(
         tiles, responses = [], activations[:, place]
         for image in np.argsort(-responses.max(axis=(1, 2)))[:STRONGEST]:
             down, across = divmod(int(responses[image].argmax()), responses.shape[2])
-            patch, projection = view.view(images[image], down, across, channels[place])
+            patch, projection = view.view(images[image], down, across, int(channels[place]))
             tiles += [patch, around_grey(projection)]
         return tiles
 

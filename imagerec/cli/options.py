@@ -40,10 +40,7 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
 
 
 def _switch_off(name: str, help: str) -> Callable[[Function], Function]:
-    """Declare `--no-NAME`. Click 8.3.0 to 8.3.2 read a flag with `flag_value=False` as given."""
-    return click.option(
-        f"--no-{name}", name, is_flag=True, callback=lambda _, __, given: not given, help=help
-    )
+    return click.option(f"--no-{name}", name, flag_value=False, default=True, help=help)
 
 
 def _read_by_class(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> object:

@@ -34,7 +34,7 @@ class TextureLimits(NamedTuple):
         flat, lags = _flattened(pixels)
         contrast, across, down = (_variation(flat, lag) for lag in lags)
         roughness = np.minimum(across, down) / (contrast + 1e-6)
-        least = np.quantile(contrast, OUTLYING) / 4
+        least = float(np.quantile(contrast, OUTLYING)) / 4
         most = max(NEVER_NOISE, 1.5 * np.quantile(roughness, 1 - OUTLYING))
         if len(pixels) < FEW_IMAGES:
             least = min(least, 1)

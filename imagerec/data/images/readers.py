@@ -77,7 +77,7 @@ def read_jpeg(data: bytes, least_side: int) -> tuple[Array, Original | None]:
         if width * height <= LARGE_JPEG:  # Pillow's parsing would take 3x the decoding.
             import imagecodecs
 
-            return upright(imagecodecs.jpeg8_decode(data), 1), None
+            return upright(imagecodecs.jpeg_decode(data), 1), None
 
     try:
         image = pillow.open_image("JPEG", data)
@@ -113,7 +113,7 @@ def _read_deep_jpeg(data: bytes) -> Array:
     check_size(width, height)
     if data.find(_END_OF_JPEG, start) < 0:
         raise Unreadable("a truncated JPEG")
-    pixels = _as_16_bits(imagecodecs.jpeg8_decode(data), 2**bits - 1)
+    pixels = _as_16_bits(imagecodecs.jpeg_decode(data), 2**bits - 1)
     return upright(pixels, pillow.orientation_of(holder))
 
 

@@ -77,7 +77,7 @@ def read_tiff(data: bytes) -> Array:
 def _only_picture(tiff: tifffile.TiffFile) -> Any:
     """Pass over thumbnails and masks."""
     pictures = [one for one in tiff.series if not (one.keyframe.is_reduced or one.keyframe.is_mask)]
-    pictures = pictures or tiff.series  # An overview that was saved alone keeps its flag.
+    pictures = pictures or list(tiff.series)  # An overview that was saved alone keeps its flag.
     areas = [one.keyframe.imagewidth * one.keyframe.imagelength for one in pictures]
     least = max(areas, default=0) / _THUMBNAIL_RATIO  # Not every program flags its thumbnails.
     pictures = [one for one, area in zip(pictures, areas, strict=True) if area >= least]

@@ -72,7 +72,7 @@ def _merge(found: Tour, suspects: Array) -> Iterator[Cluster]:
 
 def _clearly_clustered(found: Tour) -> Array:
     """Return the points of the stretches whose links are much shorter than those at their ends."""
-    links = np.append(found.links, np.inf)
+    links = np.append(found.links, np.float64(np.inf))
     inner = np.flatnonzero(links < np.inf)
     starts, stops = _next_longer(links, inner, -1), _next_longer(links, inner, 1)
     outer = np.minimum(links[starts], links[stops])

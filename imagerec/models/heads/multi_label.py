@@ -104,7 +104,7 @@ class MultiLabel(Head):
         """Calibrate each tag as two classes, with its scale drawn towards that of all tags."""
         shares = np.array(self.shares) if self.shares else _shares(targets)
         rows = slice(None, None, math.ceil(targets.size / POOLED_DECISIONS))
-        pooled = (logits[rows] + _log_odds(shares) - _log_odds(shares.mean())).ravel()
+        pooled = (logits[rows] + _log_odds(shares) - _log_odds(shares.mean(keepdims=True))).ravel()
         common, _ = _fit_tag(pooled, targets[rows].ravel(), shares.mean())
         firmness = (SCALE_SPREAD * common) ** -2
         tags = zip(logits.T, targets.T, shares, strict=True)

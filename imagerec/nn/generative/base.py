@@ -77,5 +77,5 @@ def squared_error(x: Array, y: Array) -> Array:
 
 def log_mean_exp(values: Array) -> Array:
     """Reduce the first axis."""
-    means: Array = np.logaddexp.reduce(values.astype(np.float64), axis=0) - np.log(len(values))
-    return means
+    means = np.logaddexp.reduce(values.astype(np.float64), axis=0) - np.log(len(values))
+    return np.asarray(means)

@@ -32,7 +32,8 @@ class GaussianRbm(Boltzmann):
         return means
 
     def _draw_visible(self, mean: Array, random: Random) -> Array:
-        return mean + self.deviation * normal(mean, random)
+        draws: Array = mean + self.deviation * normal(mean, random)
+        return draws
 
     def _observed(self, x: Array, random: Random) -> Array:
         return x

@@ -42,7 +42,7 @@ def test_10_bit_grey_heic():
 
 
 def test_12_bit_jpeg():
-    data = imagecodecs.jpeg8_encode(photo().astype("u2") * 16, 98, bitspersample=12)
+    data = imagecodecs.jpeg_encode(photo().astype("u2") * 16, 98, bitspersample=12)
     exif = UPSIDE_DOWN.tobytes()
     Path("a.jpg").write_bytes(
         data[:2] + b"\xff\xe1" + (len(exif) + 2).to_bytes(2) + exif + data[2:]
