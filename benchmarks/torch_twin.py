@@ -169,7 +169,8 @@ def predict(args):
     has_planes = isinstance(model[0], nn.Conv2d)
     paths = [f"{folder}/{name}" for folder, _, names in os.walk(args.folder) for name in names]
     names = iter(paths)
-    for images in torch.utils.data.DataLoader(Files(paths), 256, num_workers=os.cpu_count()):
+    workers = {"num_workers": os.cpu_count(), "multiprocessing_context": "fork"}
+    for images in torch.utils.data.DataLoader(Files(paths), 256, **workers):
         x = (images - mean) / deviation
         with torch.autocast("cpu", torch.bfloat16, enabled=args.bf16):
             logits = model(x.permute(0, 3, 1, 2) if has_planes else x)
