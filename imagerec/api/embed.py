@@ -98,7 +98,7 @@ def _from_checkpoint(images: Sequence[ImageInput], predictor: Predictor) -> Embe
 
 
 def _from_backbone(
-    images: Sequence[ImageInput], settings: "Settings", cache: Cache, job: JobContext
+    images: Sequence[ImageInput], settings: Settings, cache: Cache, job: JobContext
 ) -> Embedding:
     from imagerec.training.embedding import PIXELS, bare_features
 

@@ -47,7 +47,7 @@ def predict(
     top_k: int = 1,
     min_confidence: float | None = None,
     threshold: Thresholds | None = None,
-    sort_into: "PathLike | Sorter | None" = None,
+    sort_into: PathLike | Sorter | None = None,
     link: bool = False,
     threads: int | None = None,
     monitor: Monitor | None = None,

@@ -55,7 +55,7 @@ class Checkpoint:
         return self.model
 
     @property
-    def generator(self) -> "Generator":
+    def generator(self) -> Generator:
         if isinstance(self.model, Classifier):
             raise ImagerecError(
                 "This checkpoint is a classifier. 'imagerec pretrain' makes one that draws."
@@ -66,7 +66,7 @@ class Checkpoint:
         write_archive(file, *self._contents())
 
     @staticmethod
-    def read(path: Path) -> "Checkpoint":
+    def read(path: Path) -> Checkpoint:
         metadata, arrays = read_archive(path, "classifier", "generator")
         try:
             return _assemble(metadata["kind"], metadata, arrays)

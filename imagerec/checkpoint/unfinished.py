@@ -34,7 +34,7 @@ class Unfinished:
         write_archive(file, _KIND, metadata, self.arrays | {"images": self.images})
 
     @staticmethod
-    def read(path: Path) -> "Unfinished":
+    def read(path: Path) -> Unfinished:
         metadata, arrays = read_archive(path, _KIND)
         try:
             return Unfinished(

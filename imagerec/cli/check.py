@@ -47,14 +47,14 @@ def command(as_json: bool, **arguments: Any) -> None:
     emit(json.dumps(_as_object(audit)) if as_json else _as_text(audit))
 
 
-def _as_object(audit: "Audit") -> dict[str, object]:
+def _as_object(audit: Audit) -> dict[str, object]:
     lists = ("duplicates", "leaks", "conflicts", "suspects")
     named = {name: [item._asdict() for item in getattr(audit, name)] for name in lists}
     return {"images": audit.images} | vars(audit) | named
 
 
-def _as_text(audit: "Audit") -> str:
-    def joined(sets: "list[Copies]") -> list[str]:
+def _as_text(audit: Audit) -> str:
+    def joined(sets: list[Copies]) -> list[str]:
         return [
             f"{'identical' if one.exact else 'similar'}: {some_of(one.paths, 4)}" for one in sets
         ]

@@ -93,7 +93,7 @@ def _evaluate_generator(context: click.Context, as_json: bool, arguments: dict[s
     return FAILED if result.unreadable else 0
 
 
-def _as_text(result: "Evaluation") -> str:
+def _as_text(result: Evaluation) -> str:
     from imagerec.report import tables
 
     scores = result.scores

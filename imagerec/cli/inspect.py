@@ -53,7 +53,7 @@ def command(
     emit(json.dumps(summary._asdict() | layers) if as_json else _as_text(summary))
 
 
-def _as_text(summary: "Summary") -> str:
+def _as_text(summary: Summary) -> str:
     height, width, channels = summary.input
     facts = [
         ("Input", f"{width}×{height} {'grey' if channels == 1 else 'RGB'}"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -10,7 +10,7 @@ from imagerec.api import DEFAULT_CHECKPOINT
 from imagerec.errors import SettingsError
 from imagerec.runtime.limits import CACHE_GB
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+type Decorator = Callable[[Any], Any]
 
 checkpoint = click.option(
     "--checkpoint", default=DEFAULT_CHECKPOINT, metavar="FILE", show_default=True, help="The model."
@@ -35,11 +35,13 @@ config = click.option(
 )
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+def _together(
+    *options: Decorator,
+) -> Decorator:
     return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
-def _switch_off(name: str, help: str) -> Callable[[Function], Function]:
+def _switch_off(name: str, help: str) -> Decorator:
     return click.option(f"--no-{name}", name, flag_value=False, default=True, help=help)
 
 
@@ -95,7 +97,7 @@ report = _together(
 )
 
 
-def out(default: str, help: str) -> Callable[[Function], Function]:
+def out(default: str, help: str) -> Decorator:
     file = click.option("--out", default=default, metavar="FILE", show_default=True, help=help)
     return _together(file, overwrite)
 

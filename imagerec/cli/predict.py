@@ -118,7 +118,7 @@ def _arriving_lines() -> Iterator[list[str]]:
         yield [name for name in names if name.strip()]
 
 
-def _cells(prediction: "Prediction", as_cell: Callable[[str], str]) -> list[str]:
+def _cells(prediction: Prediction, as_cell: Callable[[str], str]) -> list[str]:
     cells = [as_cell(prediction.path)]
     answer = prediction.label or "", prediction.probability
     for label, probability in (answer, *prediction.top[1:]):
@@ -126,11 +126,11 @@ def _cells(prediction: "Prediction", as_cell: Callable[[str], str]) -> list[str]
     return cells
 
 
-def _as_text(prediction: "Prediction") -> str:
+def _as_text(prediction: Prediction) -> str:
     return "\t".join(_cells(prediction, printable))
 
 
-def _as_json(prediction: "Prediction") -> str:
+def _as_json(prediction: Prediction) -> str:
     if prediction.error:
         return json.dumps({"path": prediction.path, "error": prediction.error})
     fields: dict[str, object] = {
@@ -144,14 +144,14 @@ def _as_json(prediction: "Prediction") -> str:
     return json.dumps(fields | {"unfamiliar": prediction.unfamiliar, "guess": prediction.guess})
 
 
-def _as_csv(prediction: "Prediction") -> str:
+def _as_csv(prediction: Prediction) -> str:
     listed = (f"{probability:.4f}" for probability in (prediction.probabilities or {}).values())
     unfamiliar = {True: "true", False: "false", None: ""}[prediction.unfamiliar]
     guess = csv_cell(prediction.guess or "")
     return csv_line([*_cells(prediction, csv_cell), *listed, unfamiliar, guess])
 
 
-def _csv_header(head: "Head", top_k: int) -> str:
+def _csv_header(head: Head, top_k: int) -> str:
     places = range(2, min(top_k, len(head.classes)) + 1)
     runners_up = (f"{name}_{n}" for n in places for name in ("label", "probability"))
     listed = (csv_cell(f"p_{name}") for name in head.listed_classes)

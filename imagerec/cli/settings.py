@@ -1,17 +1,16 @@
 """Flags for the declared settings. Values stay text here: the API checks them all alike."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
-from imagerec.cli.options import Function
+from imagerec.cli.options import Decorator
 from imagerec.settings.declarations import DECLARED
 from imagerec.settings.kinds import LAYERS, SWITCH, TEXTS, flag
 
 
-def setting_flags(*names: str) -> Callable[[Function], Function]:
-    def decorate(command: Function) -> Function:
+def setting_flags(*names: str) -> Decorator:
+    def decorate(command: Any) -> Any:
         for name in reversed(names):
             declared = DECLARED[name]
             kind, text = declared.metadata["kind"], declared.metadata["help"]

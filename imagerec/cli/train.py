@@ -57,7 +57,7 @@ def command(context: click.Context, /, as_json: bool, **arguments: Any) -> None:
     context.exit(GATE_MISSED if result.missed_gates else 0)
 
 
-def _as_object(result: "TrainResult") -> dict[str, object]:
+def _as_object(result: TrainResult) -> dict[str, object]:
     scores, folds = result.validation, result.cross_validation
     return {
         "checkpoint": str(result.checkpoint),
@@ -77,7 +77,7 @@ def _as_object(result: "TrainResult") -> dict[str, object]:
     } | (scores.record() if scores else {})
 
 
-def _as_text(result: "TrainResult") -> str:
+def _as_text(result: TrainResult) -> str:
     from imagerec.report.tables import summary
 
     scores = result.validation
@@ -95,7 +95,7 @@ def _as_text(result: "TrainResult") -> str:
     return "\n".join([*lines, f"Saved {printable(str(result.checkpoint))}"])
 
 
-def _advised_command(advice: "Advice", arguments: dict[str, Any]) -> str:
+def _advised_command(advice: Advice, arguments: dict[str, Any]) -> str:
     """Keep the options that say what the data is, and where the model goes."""
     words, kept = ["imagerec", "check", arguments["data"]], ["labels", "group", *LAYOUT_SETTINGS]
     if advice.model:

@@ -43,7 +43,7 @@ class Augmentation:
         """Does it do more than choose among the views that prediction averages?"""
         return self != self.undistorted()
 
-    def undistorted(self) -> "Augmentation":
+    def undistorted(self) -> Augmentation:
         return replace(self, shift=0.0, zoom=0.0, cutout=0.0, brightness=0.0)
 
     def __call__(self, images: Array, turns: Array, random: Random) -> Array:

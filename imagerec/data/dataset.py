@@ -37,7 +37,7 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, chosen: Array | slice) -> "Dataset":
+    def __getitem__(self, chosen: Array | slice) -> Dataset:
         columns = (column.name for column in fields(self)[2:])
         return replace(self, **{name: getattr(self, name)[chosen] for name in columns})
 
@@ -68,13 +68,13 @@ class Dataset:
         """Give each image a random-looking key, shared by all that must stay in its split."""
         return split_keys(self.hashes, self.groups, seed, self.copies)
 
-    def holding(self, chosen: Array, table: Table) -> "Dataset":
+    def holding(self, chosen: Array, table: Table) -> Dataset:
         """Return the same images, with the table's records for the chosen ones and no others."""
         rows = np.full(len(self), ELSEWHERE)
         rows[chosen] = table.rows
         return replace(self, records=table.records, rows=rows)
 
-    def fetched(self, wanted: Array) -> "Dataset":
+    def fetched(self, wanted: Array) -> Dataset:
         """Exchange records, so that each rank has those of the distinct images that it wants."""
         if self.ranks.count == 1:
             return self
@@ -94,7 +94,7 @@ class Dataset:
         keys = wanted.astype(np.uint64)
         return self.holding(wanted, scratch_table(keys, self.records.dtype, receive))
 
-    def joined(self, other: "Dataset") -> "Dataset":
+    def joined(self, other: Dataset) -> Dataset:
         """Return both sets of images as one, whose records every rank holds."""
         parts = [images.fetched(np.arange(len(images))) for images in (self, other)]
         records = np.concatenate([images.records[images.rows] for images in parts])

@@ -25,7 +25,9 @@ class FeatureCache:
         self._failures = suppress(sqlite3.Error)
         self._room -= path.stat().st_size
         for _ in range(2):
-            database = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
+            database = sqlite3.connect(
+                path, timeout=1, isolation_level=None, check_same_thread=False
+            )
             try:
                 database.executescript(_SET_UP)
             except sqlite3.OperationalError:  # It is locked, or the disk is full.

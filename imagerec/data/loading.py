@@ -109,7 +109,7 @@ def _file_keys(paths: Sequence[str], folder: str) -> Array:
     for place, path in enumerate(paths):
         try:
             file = os.stat(path)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             continue
         if file.st_ctime_ns < settled:
             facts = file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import TypeVar
 
 from imagerec.data.images.inputs import ImageInput
 from imagerec.data.images.preprocessing import Preprocessing
@@ -10,10 +9,8 @@ from imagerec.data.images.stream import Decoded, decode_files, in_batches
 from imagerec.models.model import Model
 from imagerec.runtime.threads import ThreadPool
 
-Result = TypeVar("Result")
 
-
-def map_decoded(
+def map_decoded[Result](
     function: Callable[[int, Decoded], Result],
     images: Sequence[ImageInput],
     model: Model,

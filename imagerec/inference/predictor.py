@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,10 @@ from imagerec.models.classifier import Outputs
 from imagerec.runtime.backend import Array
 from imagerec.runtime.monitor import Monitor
 
-Result = TypeVar("Result")
 Images = ImageInput | Iterable[ImageInput]
 
 
-class Batch(NamedTuple, Generic[Result]):
+class Batch[Result](NamedTuple):
     """Some consecutive images, and what a function gave for those that could be read."""
 
     names: list[str]
@@ -81,7 +80,7 @@ class Predictor:
         batches = self.map(lambda records, _: is_in(records["hash"], known).sum(), images, "")
         return sum(batch.result or 0 for batch in batches) > len(images) / 2
 
-    def map(
+    def map[Result](
         self, function: Callable[[Array, Array], Result], images: Sequence[ImageInput], task: str
     ) -> Iterator[Batch[Result]]:
         """Call `function` with each batch's decoded records and their places, in any thread."""

@@ -22,14 +22,14 @@ class SeenImages:
     validated: Array  # Hashes of the validation images, which were checked for copies before.
 
     @staticmethod
-    def by(model: Checkpoint) -> "SeenImages":
+    def by(model: Checkpoint) -> SeenImages:
         return SeenImages(model.train_hashes, model.train_groups, model.sketches, model.val_hashes)
 
     @staticmethod
-    def none() -> "SeenImages":
+    def none() -> SeenImages:
         return SeenImages(empty := np.empty(0, np.uint64), empty, [], empty)
 
-    def plus(self, images: Dataset, pool: ThreadPool) -> "SeenImages":
+    def plus(self, images: Dataset, pool: ThreadPool) -> SeenImages:
         """Add the images, and sketch those that have a thumbnail and no sketch yet."""
         new = images[~is_in(images.hashes, self.hashes)] if self.sketches else images
         sketched = (

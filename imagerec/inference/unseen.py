@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from imagerec.data.hashes import is_in
 from imagerec.data.sources.listing import SPLIT_NAMES, Listing
@@ -15,11 +15,9 @@ from imagerec.inference.seen import SeenImages
 from imagerec.runtime.backend import Array
 from imagerec.runtime.monitor import Monitor
 
-Result = TypeVar("Result")
-
 
 @dataclass
-class Unseen(Generic[Result]):
+class Unseen[Result]:
     results: list[Result] = field(default_factory=list)  # One for each batch with a new image.
     places: list[int] = field(default_factory=list)  # Of the images behind those results.
     seen: int = 0
@@ -29,7 +27,7 @@ class Unseen(Generic[Result]):
     unreadable: dict[str, str] = field(default_factory=dict)
 
 
-def map_unseen(
+def map_unseen[Result](
     function: Callable[[Array, Array], Result],
     predictor: Predictor,
     paths: Sequence[str],
@@ -71,7 +69,7 @@ def map_unseen(
     return total
 
 
-class Evaluated(NamedTuple, Generic[Result]):
+class Evaluated[Result](NamedTuple):
     results: list[Result]
     paths: list[str]  # Of the images behind the results, with their groups.
     groups: Array
@@ -80,7 +78,7 @@ class Evaluated(NamedTuple, Generic[Result]):
     unreadable: dict[str, str]
 
 
-def evaluate_listing(
+def evaluate_listing[Result](
     function: Callable[[Array, Array], Result],
     predictor: Predictor,
     listing: Listing,
@@ -155,7 +153,7 @@ def split_of(listing: Listing) -> str:
     return SPLIT_NAMES.get(name, "train") if listing.split == "train" else listing.split
 
 
-def _split_name(listing: Listing, found: Unseen[Result]) -> str:
+def _split_name[Result](listing: Listing, found: Unseen[Result]) -> str:
     if (split := split_of(listing)) != "train":
         return split
     return "held-out" if found.out_of_fold or (found.seen and found.has_held_out) else "all"

@@ -100,7 +100,7 @@ class Familiarity:
             result |= np.maximum.reduce(room, axis=1) < np.vecdot(rows, rows)
         return result
 
-    def to_onnx(self, graph: "Graph", features: str, images: str, shape: tuple[int, ...]) -> str:
+    def to_onnx(self, graph: Graph, features: str, images: str, shape: tuple[int, ...]) -> str:
         """Return a (batch, 1) node that is 1 or 0. `shape` is that of one image."""
         node, excesses = graph.node, self.texture.to_onnx(graph, images, shape)
         if len(self.centres):

@@ -36,7 +36,7 @@ class Generator(Model):
         errors = {"squared_error": squared_error(rows, self.layer.reconstruct(rows))}
         if not likelihood:
             return errors
-        binary = np.stack(list(map(bernoulli, rows, map(random_stream, seeds))))
+        binary = np.stack(list(map(bernoulli, rows, map(random_stream, seeds), strict=True)))
         return errors | likelihood(binary, random_stream(seeds[0]))
 
     def images(self, rows: Array) -> Array:

@@ -53,7 +53,7 @@ class TextureLimits(NamedTuple):
             is_rough[rough] = _variation(flat[rough], across) > allowed[rough]
         return is_rough | (contrast < self.least_contrast)
 
-    def to_onnx(self, graph: "Graph", images: str, shape: tuple[int, ...]) -> list[str]:
+    def to_onnx(self, graph: Graph, images: str, shape: tuple[int, ...]) -> list[str]:
         """Return a (batch, 1) node for each limit, which is positive where it is broken."""
         if not any(self):
             return []
@@ -86,7 +86,7 @@ def _averaged(array: Array, axis: int) -> Array:
     return means
 
 
-def _shrunk_node(graph: "Graph", x: str, height: int, width: int, channels: int) -> str:
+def _shrunk_node(graph: Graph, x: str, height: int, width: int, channels: int) -> str:
     """Twice bring an axis to the end, and average along it with a matrix."""
     for side, rest in ((height, width * channels), (width, channels * PREVIEW_SIDE)):
         x = graph.node("Transpose", graph.node("Reshape", x, [-1, side, rest]), perm=[0, 2, 1])

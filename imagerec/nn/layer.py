@@ -36,7 +36,7 @@ class Run:
         key: tuple[int, ...] = (),
         shard: tuple[int, int] = (0, 1),
         share: float = 1.0,
-        first_trained: "Layer | None" = None,
+        first_trained: Layer | None = None,
     ) -> None:
         self.training = training
         self.gradient = gradient  # Laid out like the network's flat vector.

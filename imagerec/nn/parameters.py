@@ -58,7 +58,7 @@ class Scope:
         self.declared: list[Parameter] = []
         self.outputs: dict[object, Shape] = {}
 
-    def child(self, name: object, frozen: bool = False) -> "Scope":
+    def child(self, name: object, frozen: bool = False) -> Scope:
         child = copy.copy(self)
         child.prefix, child.frozen = f"{self.prefix}{name}.", self.frozen or frozen
         return child

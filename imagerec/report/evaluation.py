@@ -86,7 +86,7 @@ class Evaluation:
         true, said = (
             map(";".join, scores.names(one[wrong])) for one in (scores.labels, scores.predicted)
         )
-        return list(map(Mistake, paths, true, said, stated[wrong].tolist()))
+        return list(map(Mistake, paths, true, said, stated[wrong].tolist(), strict=True))
 
     @property
     def unreadable_within_root(self) -> dict[str, str]:

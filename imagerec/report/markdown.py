@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 MOST_LINES = 30  # Of classes, and of missed gates.
 
 
-def markdown(result: "Evaluation") -> str:
+def markdown(result: Evaluation) -> str:
     (title, value, note), *others = tables.headline(result.scores)
     verdict = result.verdict
     parts = [f"### {title} {value} ({note})", result.scope]

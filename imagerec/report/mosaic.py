@@ -3,7 +3,6 @@
 import io
 import math
 from collections.abc import Iterable
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image, ImageDraw, PngImagePlugin
@@ -13,8 +12,6 @@ from imagerec.runtime.files import PathLike
 
 CELL, GAP = 84, 4
 
-Picture = TypeVar("Picture")
-
 
 def around_grey(signed: Array) -> Array:
     """Scale signed values to pixels in which 0 is mid-grey."""
@@ -22,7 +19,7 @@ def around_grey(signed: Array) -> Array:
     return pixels
 
 
-def in_rows(pictures: Iterable[Picture], across: int | None = None) -> list[list[Picture]]:
+def in_rows[Picture](pictures: Iterable[Picture], across: int | None = None) -> list[list[Picture]]:
     """Break a list into rows, by default of a square."""
     listed = list(pictures)
     across = across or math.ceil(math.sqrt(len(listed)))

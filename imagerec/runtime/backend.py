@@ -1,6 +1,6 @@
 """The types of arrays and of random streams."""
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 else:  # numpy.random takes 10 ms to import, and prediction draws nothing.
     Random = Any
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 __all__ = ["Array", "Random", "random_stream"]
 

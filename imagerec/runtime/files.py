@@ -8,11 +8,11 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO
 
 from imagerec.errors import ImagerecError
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 WRITER_SECONDS = 2.0  # How long a named pipe may stay without a writer.
 # Without O_NONBLOCK, opening a named pipe would wait for a writer for ever.

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from imagerec.runtime.machine import available_memory, keep_freed_memory
 from imagerec.runtime.monitor import Monitor, SilentMonitor
@@ -17,8 +17,6 @@ else:
     Communicator = object
 
 __all__ = ["Communicator", "JobContext", "job_context"]
-
-Value = TypeVar("Value")
 
 
 @dataclass
@@ -46,7 +44,7 @@ class JobContext:
         """Return the bytes that each process can expect to allocate."""
         return available_memory() // self.pool.ranks.neighbours.on_host
 
-    def once(self, function: Callable[[], Value]) -> Value:
+    def once[Value](self, function: Callable[[], Value]) -> Value:
         """Call `function` in one process, always the same, and give its result to all."""
         return self.pool.ranks.from_first(function)
 

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from types import TracebackType
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar, cast
+from typing import TYPE_CHECKING, NamedTuple, Self, cast
 
 from imagerec.errors import ImagerecError
 
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
     from imagerec.runtime.backend import Array
-
-Value = TypeVar("Value")
 
 
 class _Failure(NamedTuple):
@@ -36,7 +34,7 @@ class Neighbours(NamedTuple):
 class Ranks:
     """All ranks must make the same calls in the same order. Without `comm` there is one rank."""
 
-    def __init__(self, comm: "Intracomm | None" = None) -> None:
+    def __init__(self, comm: Intracomm | None = None) -> None:
         self.number, self.count = (0, 1) if comm is None else (comm.rank, comm.size)
         self._comm = cast("Intracomm", comm)
         self._is_midway = self._has_ended = False
@@ -63,7 +61,7 @@ class Ranks:
     def is_first(self) -> bool:
         return self.number == 0
 
-    def gather(self, value: Value) -> list[Value]:
+    def gather[Value](self, value: Value) -> list[Value]:
         """Return each rank's value."""
         if self.count == 1:
             return [value]
@@ -73,11 +71,11 @@ class Ranks:
         self._is_midway = False
         return answers
 
-    def from_first(self, function: Callable[[], Value]) -> Value:
+    def from_first[Value](self, function: Callable[[], Value]) -> Value:
         """Call `function` on the first rank alone, and return its result on all."""
         return cast(Value, self.gather(function() if self.is_first else None)[0])
 
-    def deal(self, parts: Sequence[Value]) -> list[Value]:
+    def deal[Value](self, parts: Sequence[Value]) -> list[Value]:
         """Give each rank its entry of `parts`, and return what each gave to this one."""
         self.gather(None)
         self._is_midway = True
@@ -85,7 +83,7 @@ class Ranks:
         self._is_midway = False
         return received
 
-    def add_up(self, array: "Array") -> None:
+    def add_up(self, array: Array) -> None:
         """Replace the array by its sum over the ranks."""
         from mpi4py.MPI import IN_PLACE
 

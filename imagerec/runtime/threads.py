@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 from imagerec.runtime.blas import one_blas_thread
 from imagerec.runtime.machine import usable_cores
@@ -11,9 +11,6 @@ from imagerec.runtime.mpi import ALONE, Ranks
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class ThreadPool:
@@ -42,7 +39,9 @@ class ThreadPool:
     def size(self) -> int:
         return self.threads or usable_cores()
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
         """Return `function` of each item, in order."""
         if len(items) <= 1 or self.size == 1:
             return [function(item) for item in items]
@@ -68,7 +67,9 @@ class ThreadPool:
             helper.result()
         return [results[index] for index in range(len(items))]
 
-    def stream(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    def stream[Item, Result](
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Iterator[Result]:
         """Yield `function` of each item, in order, while the threads work a few items ahead."""
         work = one_blas_thread()(function)
         if len(items) <= 1 or self.size == 1:

@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from imagerec.errors import ImagerecError
 from imagerec.runtime.blas import ONE_THREAD_ENVIRONMENT
@@ -17,7 +17,6 @@ from imagerec.runtime.machine import usable_cores
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-Result = TypeVar("Result")
 
 CHUNK_SECONDS = 0.06
 WORTH_FORKING, WORTH_SPAWNING = 0.1, 0.6  # Seconds of work left that repay starting workers.
@@ -25,7 +24,7 @@ QUEUED_PER_WORKER = 2
 HELD_RESULTS = 32  # How far this process runs ahead while the workers start.
 
 
-def map_chunks(
+def map_chunks[Result](
     function: Callable[[Sequence[str]], Result],
     items: Sequence[str],
     largest_chunk: int,
@@ -60,10 +59,10 @@ def _tapering(items: Sequence[str], size: int, processes: int) -> Iterator[Seque
         start = end
 
 
-def _share(
+def _share[Result](
     function: Callable[[Sequence[str]], Result],
     chunks: Iterator[Sequence[str]],
-    pool: "Executor",
+    pool: Executor,
     workers: int,
 ) -> Iterator[Result]:
     from concurrent.futures import BrokenExecutor, Future
@@ -89,7 +88,7 @@ def _share(
         pool.shutdown(wait=True)
 
 
-def _start_pool(workers: int, seconds_left: float) -> "Executor | None":
+def _start_pool(workers: int, seconds_left: float) -> Executor | None:
     import multiprocessing
 
     if multiprocessing.current_process().daemon:  # Such a process may have no children.
@@ -109,7 +108,7 @@ def _start_pool(workers: int, seconds_left: float) -> "Executor | None":
                 workers, env=ONE_THREAD_ENVIRONMENT, **options
             )
             return pool
-    except (OSError, NotImplementedError):  # Some sandboxes have no semaphores.
+    except OSError, NotImplementedError:  # Some sandboxes have no semaphores.
         pass
     return None
 

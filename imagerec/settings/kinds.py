@@ -107,5 +107,5 @@ def flag(name: str) -> str:
 def read_value(name: str, kind: Kind, value: Any) -> Any:
     try:
         return kind.read(value)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise SettingsError(f"{flag(name)} must be {kind.limits}, not {value!r}.") from None

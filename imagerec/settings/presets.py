@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Configs = PathLike | Sequence[PathLike]
 
 
-def presets() -> "dict[str, Traversable]":
+def presets() -> dict[str, Traversable]:
     from importlib import resources
 
     files = sorted(resources.files("imagerec.configs").iterdir(), key=lambda file: file.name)
@@ -36,7 +36,7 @@ def read_settings(config: Configs, values: Mapping[str, Any]) -> Settings:
     return settings.without("model") if settings.model == AUTO else settings
 
 
-def _read_config(name: str, known: "dict[str, Traversable]") -> Settings:
+def _read_config(name: str, known: dict[str, Traversable]) -> Settings:
     try:
         content = known[name].read_bytes() if name in known else read_bytes(name)
         return Settings.read(tomllib.loads(content.decode("utf-8-sig")))

@@ -72,7 +72,7 @@ class Settings(Declarations):
         """Open a setting to defaults again."""
         return replace(self, given=self.given - {name}, inherited=self.inherited - {name})
 
-    def overridden_by(self, later: "Settings") -> Self:
+    def overridden_by(self, later: Settings) -> Self:
         """Let the later choices win. One way to give the run's length replaces the others."""
         replaced = () if later.given.isdisjoint(_RUN_LENGTHS) else _RUN_LENGTHS
         values = self.as_dict(self.given.difference(replaced)) | later.given_values()

@@ -21,7 +21,7 @@ from imagerec.training.shards import Shards
 from imagerec.training.spreading import with_pseudo_labels
 
 # Takes a trainer through its steps. A run that can be resumed has one that saves between them.
-Driver = Callable[[Trainer], Generator[Progress, None, None]]
+Driver = Callable[[Trainer], Generator[Progress]]
 
 
 @dataclass(frozen=True)

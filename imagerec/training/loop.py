@@ -96,7 +96,7 @@ class Trainer:
         self._step_seconds = 0.0
         self._begin(restarts=0, lr=settings.lr)
 
-    def run(self) -> Generator[Progress, None, None]:
+    def run(self) -> Generator[Progress]:
         while self.attempt.fraction < 1:
             self._step()
             attempt = self.attempt

@@ -88,9 +88,7 @@ class ResumableRun:
         write = self.files.publish if is_accepted else self.files.reject
         return self.job.once(lambda: write(checkpoint))
 
-    def _drive(
-        self, plan: Plan, examples: Examples, trainer: Trainer
-    ) -> Generator[Progress, None, None]:
+    def _drive(self, plan: Plan, examples: Examples, trainer: Trainer) -> Generator[Progress]:
         """Save the state now and then, and when asked to stop."""
         self._start(trainer)
         job, saved = self.job, time.monotonic()

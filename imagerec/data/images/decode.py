@@ -2,7 +2,7 @@
 
 import os
 import threading
-from typing import IO, TypeAlias
+from typing import IO
 
 import numpy as np
 from PIL import Image
@@ -14,7 +14,7 @@ from imagerec.runtime.backend import Array
 from imagerec.runtime.files import READ_ONLY, stream_of
 
 # An array is (height, width, channels), and bytes are those of an image file.
-ImageInput: TypeAlias = (
+type ImageInput = (
     str | os.PathLike[str] | Image.Image | Array | bytes | bytearray | memoryview | IO[bytes]
 )
 
@@ -93,7 +93,7 @@ def _decode_bytes(format: str, data: bytes, least_side: int) -> tuple[Array, Ori
             pixels = readers.read_pnm(data)
         else:
             pixels = pillow.read(format, data)
-    except (Unreadable, ImportError, MemoryError):
+    except Unreadable, ImportError, MemoryError:
         raise
     except Exception as error:  # Each library has exceptions of its own for damaged files.
         raise Unreadable(f"a truncated or damaged {format} ({str(error).strip()})") from None
@@ -121,7 +121,7 @@ def _read_short_file(descriptor: int) -> bytes | None:
     """Take one system call. `pread` refuses a pipe, and leaves a long file at its start."""
     try:
         data = os.pread(descriptor, _FIRST_READ, 0)
-    except (OSError, AttributeError):  # Windows has no `pread`.
+    except OSError, AttributeError:  # Windows has no `pread`.
         return None
     return data if len(data) < _FIRST_READ else None
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import wraps
 from importlib import import_module
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -18,9 +18,6 @@ from imagerec.data.images.formats import Unreadable
 from imagerec.data.images.geometry import ORIENTATION_TAG, OVER_THE_LIMIT, check_size, upright
 from imagerec.runtime.backend import Array
 from imagerec.runtime.limits import MAX_PIXELS
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 # Pillow's classes are called directly, since the format is known.
 _CLASSES = {
@@ -38,7 +35,7 @@ _IGNORE_PILLOW = ("ignore", None, Warning, re.compile(r"PIL\."), 0)
 _limit_lock = threading.RLock()
 
 
-def _quietly(read: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def _quietly[**Arguments, Result](read: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Hide Pillow's warnings about metadata. `catch_warnings` would not be thread-safe."""
 
     @wraps(read)
@@ -103,7 +100,7 @@ def file_behind(image: Any) -> Any:
 def orientation_of(image: Image.Image) -> object:
     try:
         return image.getexif().get(ORIENTATION_TAG, 1)
-    except (SyntaxError, ValueError, struct.error):  # Viewers show such a picture as it is stored.
+    except SyntaxError, ValueError, struct.error:  # Viewers show such a picture as it is stored.
         return 1
 
 
@@ -114,7 +111,7 @@ def load(image: Image.Image) -> object:
     try:
         with _our_pixel_limit() if image.width * image.height > surely_allowed else nullcontext():
             image.load()  # First, since Pillow turns a TIFF upright as it loads, and drops the tag.
-    except (AssertionError, AttributeError):
+    except AssertionError, AttributeError:
         raise ValueError("its file was closed before its pixels were read") from None
     return orientation_of(image)
 

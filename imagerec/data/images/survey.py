@@ -28,7 +28,7 @@ def sample_pictures(images: Sequence[ImageInput], least_side: int) -> list[Pictu
     for place in places:
         try:
             pictures.append(decode(images[place], least_side))
-        except (Unreadable, MemoryError):
+        except Unreadable, MemoryError:
             continue
         pixels += math.prod(pictures[-1].pixels.shape[:2])
         if len(pictures) == SAMPLE_IMAGES or (pixels > SAMPLE_PIXELS and len(pictures) >= 3):

@@ -18,7 +18,7 @@ class ArrayListing(Listing):
     images: Sequence[ImageInput] = ()
 
     @staticmethod
-    def of(images: Sequence[ImageInput], labels: list[str]) -> "ArrayListing":
+    def of(images: Sequence[ImageInput], labels: list[str]) -> ArrayListing:
         is_batch = isinstance(images, np.ndarray)  # Taking each image out would only cost time.
         names = [name_of(b"" if is_batch else images[n], n) for n in range(len(images))]
         return ArrayListing("The data", "train", names, labels, images=images)

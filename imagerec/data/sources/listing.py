@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -27,7 +27,6 @@ LAYOUT = (
     "  data/dogs/2.jpg               data/train/dogs/2.jpg",
     "For a flat folder, give the labels with --labels FILE.csv or --label-pattern REGEX.",
 )
-Entry = TypeVar("Entry")
 
 
 @dataclass
@@ -57,7 +56,7 @@ class Listing:
     def only(self, is_kept: Sequence[bool]) -> Self:
         """Return a listing of some of the files."""
 
-        def kept(values: list[Entry]) -> list[Entry]:
+        def kept[Entry](values: list[Entry]) -> list[Entry]:
             return list(compress(values, is_kept))
 
         columns = {name: kept(cells) for name, cells in self.columns.items()}

@@ -49,7 +49,7 @@ def as_list(cell: str) -> list[str] | None:
         return None
     try:
         value = ast.literal_eval(cell)
-    except (ValueError, SyntaxError, TypeError, RecursionError):
+    except ValueError, SyntaxError, TypeError, RecursionError:
         return None
     if isinstance(value, dict) and len(value) == 1:
         [value] = value.values()

@@ -45,7 +45,7 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 class Contents(NamedTuple):
     """A folder's own entries, each kind sorted by name."""
 
-    folders: list["Folder"]
+    folders: list[Folder]
     images: list[str]
     other_files: list[str]
     hidden: list[str]  # Files and folders alike.
@@ -85,7 +85,7 @@ class Folder:
         return found
 
     @cached_property
-    def filled(self) -> list["Folder"]:
+    def filled(self) -> list[Folder]:
         """The subfolders that hold images at any depth."""
         below = (folder for folder in self.contents.folders if not self.lies_in(folder))
         return [folder for folder in below if folder.holds_images]
@@ -116,14 +116,14 @@ class Folder:
     def is_sorted(self) -> bool:
         return os.path.exists(os.path.join(self.path, SORTING_RECORD))
 
-    def leave_out(self, folder: "Folder") -> None:
+    def leave_out(self, folder: Folder) -> None:
         self.filled.remove(folder)
         self.contents.folders.remove(folder)
 
-    def lies_in(self, other: "Folder") -> bool:
+    def lies_in(self, other: Folder) -> bool:
         return (self.real_path + os.sep).startswith(other.real_path.rstrip(os.sep) + os.sep)
 
-    def walk(self, avoid: frozenset[str] = frozenset()) -> Iterator["Folder"]:
+    def walk(self, avoid: frozenset[str] = frozenset()) -> Iterator[Folder]:
         """Follow links, but enter no folder twice, none above this one and none in `avoid`."""
         entered = set()
 

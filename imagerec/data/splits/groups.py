@@ -43,7 +43,7 @@ def group_names(listing: Listing, rule: str | None) -> list[str]:
         return original_names(listing)
     if rule == "subfolder":
         homes = listing.homes or [listing.folder] * len(listing.paths)
-        below = map(str.removeprefix, listing.paths, homes)
+        below = map(str.removeprefix, listing.paths, homes, strict=True)
         return [os.path.dirname(path).lstrip(os.sep).partition(os.sep)[0] for path in below]
     if rule.startswith("column:"):
         from imagerec.data.sources.tables import heading

@@ -66,7 +66,7 @@ class ResNet(Pretrained):
         trained = [layer for part in parts[frozen_parts:] for layer in part]
         return [Frozen([inputs, Planes(), *frozen], engine=has_engine), *trained]
 
-    def _block(self, units: "_Units", stage: int, is_first: bool) -> Residual:
+    def _block(self, units: _Units, stage: int, is_first: bool) -> Residual:
         channels, stride = self.width << stage, 2 if is_first and stage else 1
         convs = [(channels, 3, stride), (channels, 3, 1)]
         if self.has_bottlenecks:

@@ -90,11 +90,11 @@ class Head(ABC):
         """Count the images of each class."""
 
     @abstractmethod
-    def loss(self, targets: Array, settings: "Settings") -> Loss:
+    def loss(self, targets: Array, settings: Settings) -> Loss:
         """Return the loss for training on these targets."""
 
     @abstractmethod
-    def for_training(self, targets: Array, settings: "Settings") -> Self:
+    def for_training(self, targets: Array, settings: Settings) -> Self:
         """Return the head of a network trained with that loss. It knows the classes' shares."""
 
     @abstractmethod
@@ -112,10 +112,10 @@ class Head(ABC):
         """Return how strongly each row speaks for one class, linearly in the logits."""
 
     @abstractmethod
-    def scores(self, logits: Array, targets: Array) -> "Scores": ...
+    def scores(self, logits: Array, targets: Array) -> Scores: ...
 
     @abstractmethod
-    def to_onnx(self, graph: "Graph", logits: str) -> str:
+    def to_onnx(self, graph: Graph, logits: str) -> str:
         """Add the nodes from logits to probabilities."""
 
     def _check_each_class(self, *lists: list[float]) -> None:
@@ -133,4 +133,6 @@ class Head(ABC):
             best[:, place] = left.argmax(axis=1)
         chosen = zip(best.tolist(), probabilities[rows[:, None], best].tolist(), strict=True)
         name = self.classes.__getitem__
-        return [tuple(map(Guess, map(name, numbers), stated)) for numbers, stated in chosen]
+        return [
+            tuple(map(Guess, map(name, numbers), stated, strict=True)) for numbers, stated in chosen
+        ]

@@ -90,10 +90,10 @@ class MultiLabel(Head):
         counts: Array = targets.sum(axis=0)
         return counts
 
-    def loss(self, targets: Array, settings: "Settings") -> SigmoidLoss:
+    def loss(self, targets: Array, settings: Settings) -> SigmoidLoss:
         return SigmoidLoss(_shares(targets), settings.label_smoothing)
 
-    def for_training(self, targets: Array, settings: "Settings") -> Self:
+    def for_training(self, targets: Array, settings: Settings) -> Self:
         shares = _shares(targets)
         thresholds = dict.fromkeys(self.classes, 0.5)
         return type(self)(
@@ -138,7 +138,7 @@ class MultiLabel(Head):
         columns = targets, is_given, log_likelihoods, confidences, p
         return TagScores(self.classes, self.thresholds, *columns)
 
-    def to_onnx(self, graph: "Graph", logits: str) -> str:
+    def to_onnx(self, graph: Graph, logits: str) -> str:
         slopes, offsets = self._line()
         scaled = graph.node("Mul", logits, slopes[None])
         return graph.node("Sigmoid", graph.node("Add", scaled, offsets[None]))

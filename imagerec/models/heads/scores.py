@@ -68,7 +68,7 @@ class Scores(ABC):
     confidences: Array  # The probabilities that `predict` states.
 
     @staticmethod
-    def joined(parts: Sequence["Scores"]) -> "Scores":
+    def joined(parts: Sequence[Scores]) -> Scores:
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in (field.name for field in fields(parts[0]))

@@ -71,10 +71,10 @@ class SingleLabel(Head):
     def class_counts(self, targets: Array) -> Array:
         return np.bincount(targets, minlength=len(self.classes))
 
-    def loss(self, targets: Array, settings: "Settings") -> SoftmaxLoss:
+    def loss(self, targets: Array, settings: Settings) -> SoftmaxLoss:
         return SoftmaxLoss(self.class_counts(targets), settings.label_smoothing, settings.balance)
 
-    def for_training(self, targets: Array, settings: "Settings") -> Self:
+    def for_training(self, targets: Array, settings: Settings) -> Self:
         shares = _shares(self.class_counts(targets))
         offsets = np.log(shares).tolist() if settings.balance else []
         return type(self)(self.classes, 1.0, offsets, shares.tolist(), {}, settings.balance)
@@ -104,7 +104,7 @@ class SingleLabel(Head):
         stated = log_p[rows, targets], np.exp(log_p[rows, predicted])
         return LabelScores(self.classes, self.thresholds, targets, predicted, *stated)
 
-    def to_onnx(self, graph: "Graph", logits: str) -> str:
+    def to_onnx(self, graph: Graph, logits: str) -> str:
         """Classes that are likelier than the label are capped, so that it is the largest output."""
         node, scaled = graph.node, graph.node("Div", logits, self.temperature)
         if not self.offsets:

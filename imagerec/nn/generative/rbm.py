@@ -35,7 +35,7 @@ class _Inference(NamedTuple):
     hidden: Array  # p(h|x)
     drive_backward: Backward
 
-    def rows_from(self, n: int) -> "_Inference":
+    def rows_from(self, n: int) -> _Inference:
         return self._replace(x=self.x[n:], projections=self.projections[n:], hidden=self.hidden[n:])
 
 
