@@ -47,13 +47,12 @@ def backends(model, features, x):
         return lambda: [function(part) for part in x.split(TORCH_BATCH)]
 
     def frozen(model):
-        traced = torch.jit.freeze(torch.jit.trace(model, x[:TORCH_BATCH]))
-        return batched(torch.jit.optimize_for_inference(traced), x.contiguous())
+        return batched(torch.compile(model, options={"freezing": True}))
 
     last = copy.deepcopy(model).to(memory_format=torch.channels_last)
     ways = {"channels-last": batched(partial(features, last))}
     if hasattr(model, "fc"):
-        ways["frozen, oneDNN"] = frozen(copy.deepcopy(model))
+        ways["frozen and compiled"] = frozen(copy.deepcopy(last))
     else:
         blocked = copy.deepcopy(model)
         blocked.encoder = _linear_in_onednn(blocked.encoder)

@@ -87,16 +87,17 @@ def one_photo(data):
     photo = min((data / "flowers/test").glob("*/*"))
     imagerec("train", few_flowers(data, 0))
     model = published("dinov2-small")[0]
-    torch.jit.trace(model, torch.zeros(1, 3, 224, 224), strict=False).save("traced.pt")
-    mine, usual, traced = best_seconds(
+    model.config.return_dict = False  # Loading its own type of output would need transformers.
+    torch.export.save(torch.export.export(model, (torch.zeros(1, 3, 224, 224),)), "exported.pt2")
+    mine, usual, exported = best_seconds(
         partial(imagerec, "predict", photo),
         partial(pytorch, "predict", photo),
-        partial(pytorch, "traced", photo),
+        partial(pytorch, "exported", photo),
         runs=2,
     )
     judge("predict on one photo, seconds", mine)
     judge("  times faster than PyTorch with transformers", usual / mine, at_least=8)
-    judge("  times faster than TorchScript", traced / mine)
+    judge("  times faster than an exported PyTorch program", exported / mine)
 
 
 def explain(data):

@@ -3,7 +3,7 @@
 python torch_backbones.py probe FOLDER       # Prints the accuracy on FOLDER/test.
 python torch_backbones.py fine-tune FOLDER   # Likewise.
 python torch_backbones.py predict PHOTO      # With DINOv2-S, as transformers loads it.
-python torch_backbones.py traced PHOTO       # With traced.pt, which needs no model library.
+python torch_backbones.py exported PHOTO     # With exported.pt2, which needs no model library.
 """
 
 import sys
@@ -94,8 +94,11 @@ def fine_tune(train, labels, test):
 
 if __name__ == "__main__":
     job, path = sys.argv[1], Path(sys.argv[2])
-    if job in ("predict", "traced"):
-        network = published("dinov2-small")[0] if job == "predict" else torch.jit.load("traced.pt")
+    if job in ("predict", "exported"):
+        if job == "predict":
+            network = published("dinov2-small")[0]
+        else:
+            network = torch.export.load("exported.pt2").module()
         with torch.inference_mode():
             network(as_batch(read(path)[None]))
     else:
