@@ -18,7 +18,8 @@ warnings.simplefilter("ignore")  # scikit-learn warns when it is stopped early.
 
 def arrays(folder):
     files = sorted(folder.glob("*/*"))
-    return np.stack([Image.open(file) for file in files]), [file.parent.name for file in files]
+    images = np.stack([np.asarray(Image.open(file)) for file in files])
+    return images, [file.parent.name for file in files]
 
 
 def least_seconds(function, calls):
