@@ -87,7 +87,8 @@ def one_photo(data):
     photo = min((data / "flowers/test").glob("*/*"))
     imagerec("train", few_flowers(data, 0))
     model = published("dinov2-small")[0]
-    model.config.return_dict = False  # Loading its own type of output would need transformers.
+    # Its own type of output could not be loaded without transformers.
+    model.register_forward_hook(lambda _, __, output: output.last_hidden_state)
     torch.export.save(torch.export.export(model, (torch.zeros(1, 3, 224, 224),)), "exported.pt2")
     mine, usual, exported = best_seconds(
         partial(imagerec, "predict", photo),

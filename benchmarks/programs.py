@@ -65,7 +65,7 @@ def estimator(data):
     peer, spent, best = MLPClassifier(ours.checkpoint_.settings["hidden"], random_state=0), 0, 0
     while best < ACCURACY and len(getattr(peer, "loss_curve_", ())) < MOST_EPOCHS:
         started = time.perf_counter()
-        peer.partial_fit(rows, train[1], ours.classes_)
+        peer.partial_fit(rows, train[1], classes=ours.classes_)
         spent += time.perf_counter() - started
         best = max(best, peer.score(test_rows, test[1]))
     judge(f"MLPClassifier: best accuracy in {len(peer.loss_curve_)} epochs", best)
