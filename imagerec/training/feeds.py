@@ -89,7 +89,7 @@ class FeatureFeed(Feed):
 
     @property
     def batch_size(self) -> int:
-        return max(1, min(512, (1 << 22) // self.images.records.itemsize))
+        return max(1, min(512, (1 << 20) // self.images.records.itemsize))
 
 
 def make_feed(

@@ -41,7 +41,8 @@ def load_examples(plan: Plan, inventory: Inventory, cache: Cache, job: JobContex
     reader = PixelReader(plan.preprocessing, fitting=False)
     pretrained = pretrained_classifier(plan, job)
     if pretrained and stores_features(pretrained, plan.augmentation):
-        extractor = FeatureExtractor(pretrained, plan.preprocessing, cache, plan.augmentation)
+        backbone = replace(pretrained)  # The copy's engine is freed when the features are known.
+        extractor = FeatureExtractor(backbone, plan.preprocessing, cache, plan.augmentation)
         reader = FeatureReader(plan.preprocessing, False, extractor)
     unreadable: dict[str, str] = {}
 
