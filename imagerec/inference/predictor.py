@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from imagerec.checkpoint.format import Checkpoint
-from imagerec.data.cache import Cache
 from imagerec.data.hashes import is_in
 from imagerec.data.images.inputs import ImageInput, name_of
 from imagerec.data.images.stream import Decoded
@@ -17,6 +16,9 @@ from imagerec.inference.batches import map_decoded
 from imagerec.models.classifier import Outputs
 from imagerec.runtime.backend import Array
 from imagerec.runtime.monitor import Monitor
+
+if TYPE_CHECKING:
+    from imagerec.data.cache import Cache
 
 Images = ImageInput | Iterable[ImageInput]
 

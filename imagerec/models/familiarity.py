@@ -8,7 +8,6 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import dropwhile
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -16,12 +15,6 @@ import numpy as np
 from imagerec.models.texture import TextureLimits
 from imagerec.neighbours.kmeans import kmeans, nearness
 from imagerec.neighbours.vectors import LEADING_FEATURES, TINY, lengths, unit
-from imagerec.nn.activations import Gelu, Relu, Sigmoid, Tanh
-from imagerec.nn.attention import ClassToken, TokenPool
-from imagerec.nn.combinators import walk
-from imagerec.nn.dense import Dense
-from imagerec.nn.network import Network
-from imagerec.nn.pooling import GlobalPool
 from imagerec.runtime.backend import Array, random_stream
 from imagerec.runtime.threads import ThreadPool
 
@@ -30,7 +23,7 @@ if TYPE_CHECKING:
 
 SAMPLE_IMAGES = 4000  # More training images than this make no better summary.
 TEXTURE_IMAGES = 1000
-MOST_BALLS, MOST_LEARNED_FEATURES = 128, 128
+MOST_BALLS = 128
 LEAST_MEMBERS = 8  # Distinct pictures behind each centre, so that it portrays none of them.
 LEAST_IMAGES = 20  # For any balls at all.
 FOLDS, ROUNDS = 5, 5
@@ -133,18 +126,6 @@ class Familiarity:
         """|x − c|² ≤ r² is the same as |x|² ≤ x·2c + r² − |c|²."""
         centres = self.centres
         return (2 * centres.T).copy(), self.squared_radii - np.vecdot(centres, centres)
-
-
-def summarised_width(network: Network) -> int:
-    """Say how many of its last layer's inputs to summarise, for a network trained from scratch.
-
-    It is none if they are just the pixels in another form, since a centre would then be a picture.
-    """
-    kinds = [type(layer) for _, layer in walk(network.layers[:-1])]
-    after_dense = set(dropwhile(lambda kind: kind is not Dense, kinds))
-    if {GlobalPool, ClassToken, TokenPool} & {*kinds} or {Relu, Gelu, Sigmoid, Tanh} & after_dense:
-        return min(network.outputs[network.layers[-2]][-1], MOST_LEARNED_FEATURES)
-    return 0
 
 
 def shows_change(unfamiliar: int, images: int) -> bool:

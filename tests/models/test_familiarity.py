@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from references import onnx_probabilities
 
 from imagerec.models import familiarity
-from imagerec.models.familiarity import Familiarity, Sample, shows_change, summarised_width
+from imagerec.models.familiarity import Familiarity, Sample, shows_change
 from imagerec.models.texture import TextureLimits, shrunk
 from imagerec.nn.activations import Dropout, Relu
 from imagerec.nn.combinators import Frozen
@@ -16,6 +16,7 @@ from imagerec.nn.layout import Flatten, Planes
 from imagerec.nn.network import Network
 from imagerec.nn.pooling import GlobalPool
 from imagerec.onnx.graph import INPUT, Graph
+from imagerec.training.familiarity import summarised_width
 
 SHAPE = (12, 12, 3)
 
