@@ -43,10 +43,12 @@ bench-quick: .venv/.develops
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/.develops: .venv/.runs
-	$(BIN)/pip install --quiet --editable '.[dev]'
+# Compiling every module of the test libraries would take longer than installing them.
+.venv/.develops: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
 	touch $@
 
 .venv/.races: .venv/.runs
-	$(BIN)/pip install --quiet torch==2.13.0 jax optax
+	$(BIN)/pip install --quiet torch jax optax
 	touch $@
