@@ -43,10 +43,9 @@ bench-quick: .venv/.develops
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-# Compiling every module of the test libraries would take longer than installing them.
 .venv/.develops: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
 .venv/.races: .venv/.runs
