@@ -14,5 +14,7 @@ def is_in(values: Array, ordered: Array) -> Array:
 def distinct(*parts: Array) -> Array:
     """Do as `numpy.unique` does, in a tenth of its time."""
     joined = np.sort(np.concatenate(parts))
-    values: Array = np.concatenate([joined[:1], joined[1:][joined[1:] != joined[:-1]]])
+    is_first = np.ones(len(joined), bool)
+    is_first[1:] = joined[1:] != joined[:-1]
+    values: Array = joined[is_first]
     return values
