@@ -1,1 +1,1 @@
-"""What the process runs on: threads, MPI, the array library, atomic files and limits."""
+"""What the process runs on: threads, MPI, random streams, atomic files and limits."""
