@@ -35,9 +35,7 @@ config = click.option(
 )
 
 
-def _together(
-    *options: Decorator,
-) -> Decorator:
+def _together(*options: Decorator) -> Decorator:
     return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
